@@ -1,0 +1,1 @@
+"""The scalar graph of exactly specified primitives, and the notation for building it."""

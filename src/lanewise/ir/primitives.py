@@ -1,0 +1,133 @@
+"""The primitives that are not operators of `Value`.
+
+Each is exact or correctly rounded, so all targets agree on every bit (any NaN counts as any
+other: never let a NaN's sign or payload reach a result that is not NaN).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.ir.node import Node
+from lanewise.ir.simplify import build
+from lanewise.ir.value import Operand, Value, primitive, same_type
+from lanewise.types.element import ElementType, signed
+from lanewise.types.encoding import Number, encode
+
+
+def argument(position: int, element: ElementType) -> Value:
+    """The graph's input at `position`."""
+    return Value(Node("argument", (), element, position))
+
+
+def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    sides = same_type(if_true, if_false)
+    return Value(build("select", (condition.node, *sides), sides[0].type))
+
+
+def rare(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    """`select`, but what only `if_true` needs is skipped when no lane needs it. It nests."""
+    sides = same_type(if_true, if_false)
+    return Value(build("rare", (condition.node, *sides), sides[0].type))
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Value:
+    """a b + c, rounded once."""
+    return primitive("fma", a, b, c)
+
+
+def sqrt(x: Value) -> Value:
+    return primitive("sqrt", x)
+
+
+def floor(x: Value) -> Value:
+    return primitive("floor", x)
+
+
+def ceil(x: Value) -> Value:
+    return primitive("ceil", x)
+
+
+def trunc(x: Value) -> Value:
+    return primitive("trunc", x)
+
+
+def rint(x: Value) -> Value:
+    """The nearest integer, ties to even."""
+    return primitive("rint", x)
+
+
+def copysign(magnitude: Operand, sign: Value) -> Value:
+    return primitive("copysign", magnitude, sign)
+
+
+def is_nan(x: Value) -> Value:
+    return x != x
+
+
+def lesser(a: Operand, b: Operand) -> Value:
+    """`a if a < b else b`, so a NaN on either side gives `b`. One instruction on x86."""
+    return primitive("lesser", a, b)
+
+
+def greater(a: Operand, b: Operand) -> Value:
+    """`a if a > b else b`, so a NaN on either side gives `b`. One instruction on x86."""
+    return primitive("greater", a, b)
+
+
+def clamp(x: Value, low: Operand, high: Operand) -> Value:
+    """`x` held to [low, high]. A NaN `x` stays NaN."""
+    return lesser(high, greater(low, x))
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    """IEEE 754 minimum of floats: passes NaN on, and puts -0.0 below 0.0."""
+    return primitive("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    """IEEE 754 maximum of floats: passes NaN on, and puts -0.0 below 0.0."""
+    return primitive("maximum", a, b)
+
+
+def ldexp(x: Operand, n: Value) -> Value:
+    """x 2^floor(n), rounded once. `n` is a float of x's type, finite unless x is NaN."""
+    return primitive("ldexp", x, n)
+
+
+def exponent(x: Value) -> Value:
+    """floor(log2 |x|) as a float, for subnormals too: -inf at 0, inf at an infinity."""
+    return primitive("exponent", x)
+
+
+def significand(x: Value) -> Value:
+    """|x| / 2^exponent(x), in [1, 2): 1 at 0 and at an infinity, NaN at NaN."""
+    return primitive("significand", x)
+
+
+def lookup(table: Sequence[Number], index: Value, element: ElementType) -> Value:
+    """`table[index % len(table)]`, for a table whose length is a power of two.
+
+    `index` is an integer as wide as `element`. Short tables are held in registers.
+    """
+    if len(table) & (len(table) - 1) or index.type.bits != element.bits:
+        raise ValueError("a table has 2^k entries, each as wide as its index")
+    entries = tuple(encode(entry, element) for entry in table)
+    return Value(Node("lookup", (index.view(signed(element.bits)).node,), element, entries))
+
+
+def quotient(a: Operand, b: Operand) -> Value:
+    """Integer division toward zero. Dividing by 0 gives 0, and MIN / -1 wraps."""
+    return primitive("quotient", a, b)
+
+
+def leading_zeros(x: Value) -> Value:
+    return primitive("leading_zeros", x)
+
+
+def add_saturate(a: Operand, b: Operand) -> Value:
+    return primitive("add_saturate", a, b)
+
+
+def subtract_saturate(a: Operand, b: Operand) -> Value:
+    return primitive("subtract_saturate", a, b)

@@ -1,0 +1,1 @@
+"""Element types, their encodings and promotion."""

@@ -1,0 +1,1 @@
+"""The cores that functions share: polynomials, double words, range reduction, coefficients."""

@@ -1,0 +1,1 @@
+"""Fits the library's polynomials and tables. Run as `python -m tools.fit`."""

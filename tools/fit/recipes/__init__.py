@@ -1,0 +1,1 @@
+"""One module of recipes for each file in `lanewise/approx/coefficients`."""

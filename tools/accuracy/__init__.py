@@ -1,0 +1,1 @@
+"""Measures lanewise's errors against MPFR. Nothing here uses lanewise's own arithmetic."""

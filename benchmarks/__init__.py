@@ -1,0 +1,1 @@
+"""Benchmarks of lanewise beside its peers. `python -m benchmarks --help` says how to run them."""

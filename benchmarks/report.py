@@ -1,0 +1,157 @@
+"""Write docs/benchmarks.md from the saved results."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks import measure, results
+from benchmarks.case import load_suite, suite_names
+from benchmarks.results import comparisons, fastest_peer, mean_ratio, ratio
+
+PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+LISTED_MISSES = 12
+
+METHOD = f"""\
+## Method
+
+```sh
+make bench                               # every suite; the first run is long, as the peers compile
+make bench ARGS="math exp,log float32"   # some cells of one suite
+make bench ARGS="--save"                 # keep the figures in benchmarks/results
+make bench ARGS="--report"               # write this page from the figures kept
+```
+
+- A **ratio** is the fastest peer's time over lanewise's, whatever that peer's accuracy. Above 1x,
+  lanewise is faster. **Times** are nanoseconds an element, and include the call and allocating
+  the result.
+- The peers are NumPy with SciPy and ml_dtypes, PyTorch eager and `torch.compile`, `jax.jit`,
+  numexpr and Numba. Each gets arrays of its own kind and is compiled beforehand: PyTorch and JAX
+  for the exact shapes, Numba with fast math, numexpr and Numba with constants of the arrays' type.
+- All contenders of a case run in one process with the same number of threads, on the same fresh
+  random data. A sample of each result is checked against lanewise's.
+- They take turns for {measure.ROUNDS} rounds, and the best time counts. A peer that takes over
+  {measure.OUT_OF_THE_RUNNING} times as long as the fastest peer sits out the later rounds. A turn
+  starts once the last contender's threads have stopped spinning.
+- "AVX2" holds lanewise and every peer to that instruction set, each by its own switch.
+- glibc is set to recycle blocks of up to 32 MB, so temporaries of that size cost no page faults.
+
+To add a suite, put a module in `benchmarks/suites`; `benchmarks/case.py` says what it defines."""
+
+
+def write():
+    saved = {suite: results.load(suite) for suite in suite_names()}
+    saved = {suite: run for suite, run in saved.items() if run[1]}
+    machines = dict.fromkeys(machine for machine, _ in saved.values())
+    blocks = [
+        "# Benchmarks",
+        "<!-- Written by `python -m benchmarks --report`. -->",
+        *(f"Measured on: {machine}." for machine in machines),
+        overview({suite: records for suite, (_, records) in saved.items()}),
+        METHOD,
+    ]
+    for suite, (_, records) in saved.items():
+        blocks += section(suite, records)
+    PAGE.write_text("\n\n".join(filter(None, blocks)) + "\n")
+
+
+def overview(records_by_suite):
+    rows = [
+        [suite, title, len(cases), times(mean_ratio(cases)), len(misses(cases))]
+        for suite, records in records_by_suite.items()
+        for title, cases in tables(records).items()
+    ]
+    return markdown(["Suite", "Table", "Cases", "Geometric mean", "Under 1x"], rows)
+
+
+def section(suite, records):
+    title, _, description = load_suite(suite).__doc__.partition("\n")
+    yield f"## {title.rstrip('.')} (`{suite}`)"
+    yield description.strip()
+    if figures := [record for record in records if "value" in record]:
+        rows = [[r["labels"][0], r["setting"], f"{r['value']:g} {r['unit']}"] for r in figures]
+        yield markdown(["Figure", "Setting", "Measured"], rows)
+    for title, cases in tables(records).items():
+        yield f"### {title}"
+        if any(column_of(case) for case in cases):
+            yield grid(cases)
+            yield list_misses(cases)
+        else:
+            yield every_contender(cases)
+        if differing := [case for case in cases if "differing" in case]:
+            names = (f"{name_of(case)} ({', '.join(case['differing'])})" for case in differing)
+            yield f"Results that differ from lanewise's: {'; '.join(names)}."
+
+
+def grid(cases):
+    columns = group(cases, column_of)
+    rows = [
+        [row, *(cell([case for case in line if column_of(case) == c]) for c in columns)]
+        for row, line in group(cases, row_of).items()
+    ]
+    means = [f"**{times(mean_ratio(column))}**" for column in columns.values()]
+    return markdown(["", *columns], [*rows, ["**Geometric mean**", *means]])
+
+
+def cell(cases):
+    """A ratio, and for a single case lanewise's time, the fastest peer's and any references'."""
+    if len(cases) != 1:
+        return times(mean_ratio(cases)) if cases else ""
+    [case] = cases
+    peer = fastest_peer(case)
+    others = {peer: case["peers"][peer]} | case.get("references", {})
+    listed = ", ".join(f"{name} {ns:g}" for name, ns in others.items())
+    return f"**{times(ratio(case))}** {case['lanewise']:g} ({listed})"
+
+
+def every_contender(cases):
+    others = [case["peers"] | case.get("references", {}) for case in cases]
+    names = list(dict.fromkeys(name for times_of in others for name in times_of))
+    rows = [
+        [name_of(case), f"**{times(ratio(case))}**", f"{case['lanewise']:g}"]
+        + [f"{times_of[name]:g}" if name in times_of else "" for name in names]
+        for case, times_of in zip(cases, others, strict=True)
+    ]
+    return markdown(["", "Ratio", "lanewise", *names], rows)
+
+
+def list_misses(cases):
+    if not (slow := misses(cases)):
+        return ""
+    names = [f"{name_of(c)}: {times(ratio(c))} ({fastest_peer(c)})" for c in slow[:LISTED_MISSES]]
+    which = f", the worst {LISTED_MISSES} of {len(slow)}" if len(slow) > LISTED_MISSES else ""
+    return f"Under 1x{which}:\n\n" + "\n".join(f"- {name}" for name in names)
+
+
+def misses(cases):
+    return sorted((case for case in cases if ratio(case) < 1), key=ratio)
+
+
+def tables(records):
+    return group(comparisons(records), lambda case: f"{case['labels'][0]}, {case['setting']}")
+
+
+def row_of(case):
+    return case["labels"][1]
+
+
+def column_of(case):
+    return case["labels"][2]
+
+
+def name_of(case):
+    return ", ".join(filter(None, case["labels"][1:]))
+
+
+def times(value):
+    return f"{value:.2f}x" if value < 10 else f"{value:.0f}x"
+
+
+def group(items, key):
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

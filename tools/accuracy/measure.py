@@ -8,17 +8,17 @@ from tools.accuracy import samples, screen
 from tools.accuracy.oracle import widen
 from tools.accuracy.screen import Worst
 
-ARITY = dict.fromkeys(
-    """
-    add subtract multiply divide copysign minimum maximum fmod remainder
-    pow atan2 hypot xlogy logaddexp logsubexp
-    """.split(),
-    2,
-) | {"fma": 3, "clip": 3}
+_TWO_ARGUMENTS = """
+    add subtract multiply divide copysign minimum maximum fmod remainder floor_divide
+    pow atan2 hypot xlogy logaddexp logsubexp equal not_equal less less_equal greater greater_equal
+    logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor
+    bitwise_left_shift bitwise_right_shift
+"""
+_ARITY = dict.fromkeys(_TWO_ARGUMENTS.split(), 2) | {"fma": 3, "clip": 3, "where": 3}
 
 
 def arity(name: str) -> int:
-    return ARITY.get(name, 1)
+    return _ARITY.get(name, 1)
 
 
 def is_enumerable(name: str, dtype) -> bool:

@@ -102,8 +102,7 @@ FUNCTIONS = {name: getattr(gmpy2, name) for name in _IN_MPFR.split()} | {
 # Their results cancel, so an ULP is taken at max(a, b) where that is the larger in magnitude.
 LOG_SPACE = ("logaddexp", "logsubexp")
 
-# No result may pass these ends, once they are rounded to its type.
-RANGES = {
+_RANGES = {
     **dict.fromkeys(("sin", "cos", "tanh", "erf"), (-1, 1)),
     **dict.fromkeys(("asin", "atan"), (-math.pi / 2, math.pi / 2)),
     "acos": (0, math.pi),
@@ -160,6 +159,13 @@ def exact(name: str, *inputs: np.ndarray) -> list[mpfr]:
 def rounded(values: list[mpfr], dtype) -> np.ndarray:
     """`values`, each rounded once to `dtype`."""
     return np.array(list(map(float_format(np.dtype(dtype)).nearest, values))).astype(dtype)
+
+
+def rounded_range(name: str, dtype) -> tuple[float, float]:
+    """The least and greatest result that a function may give in `dtype`."""
+    low, high = _RANGES.get(name, (-math.inf, math.inf))
+    form = float_format(np.dtype(dtype))
+    return form.nearest(mpfr(low)), form.nearest(mpfr(high))
 
 
 def ulp_distances(outputs: np.ndarray, values: list[mpfr], scales=None) -> np.ndarray:

@@ -81,7 +81,7 @@ def _one_argument(rng, dtype, count: int, centres: np.ndarray) -> np.ndarray:
 
 
 def _partners(rng, x: np.ndarray, dtype, centres: np.ndarray) -> np.ndarray:
-    """A second argument for each of `x`: unrelated, or related in a way that some function feels."""
+    """A second argument for each of `x`: unrelated, or related in a way that matters."""
     form, count = float_format(np.dtype(dtype)), x.size
     signs = rng.choice([-1, 1], count)
     powers = rng.uniform(form.min_exponent - form.precision - 2, form.max_exponent + 2, count)
@@ -114,3 +114,34 @@ def draw(dtype, arity: int, count: int, thresholds: Sequence[float] = (), seed: 
         columns = np.where(rng.random(first.size) < 0.25, columns[::-1], columns)
     specials = all_combinations(special_values(dtype), arity)
     return [np.concatenate([x.astype(dtype), s]) for x, s in zip(columns, specials, strict=True)]
+
+
+def edge_values(dtype) -> np.ndarray:
+    """The values of any type at which rules change: for integers, the ends and shift widths."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind not in "iu":
+        with np.errstate(all="ignore"):
+            return special_values(dtype)
+    low, high, width = np.iinfo(dtype).min, np.iinfo(dtype).max, 8 * dtype.itemsize
+    near = [0, 1, 2, 3, 7, width - 1, width, width + 1, 64, 2 ** (width // 2), high // 2 + 1]
+    values = {*near, *(-n for n in near), low, low + 1, high - 1, high}
+    return np.array(sorted(n for n in values if low <= n <= high), dtype)
+
+
+@np.errstate(all="ignore")
+def any_values(rng, dtype, count: int) -> np.ndarray:
+    """Edge, small, middling and arbitrary values of any type, mixed."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(count) < 0.5
+    arbitrary = np.frombuffer(rng.bytes(count * dtype.itemsize), dtype)
+    if dtype.kind in "iu":
+        middling = arbitrary >> rng.integers(8 * dtype.itemsize, size=count).astype(dtype)
+        small = rng.integers(-9, 10, count).astype(dtype)
+    else:
+        middling = (rng.normal(size=count) * np.exp2(rng.integers(-4, 12, count))).astype(dtype)
+        small = (rng.integers(-40, 41, count) / 4).astype(dtype)
+    edges = rng.choice(edge_values(dtype), count)
+    return np.choose(rng.choice(5, count), [edges, small, middling, middling, arbitrary])

@@ -14,6 +14,8 @@ from tools.fit.exchange import solve_minimax
 
 PRECISION = 256
 POINTS_PER_TERM = 24
+# A float64 of this many bits has a lower half of zeros, so a table of them is half the size.
+UPPER_HALF_BITS = 21
 
 log = logging.getLogger(__name__)
 

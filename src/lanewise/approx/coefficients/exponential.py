@@ -15,16 +15,42 @@ LN_2 = {
     ),
 }
 
-# exp(r) = 1 + r + r^2 P(r) for |r| <= ln(2) / 2.
-EXP_TAIL = {
+# Tables of t and d with 2^(j/8) = t exp(d).
+EXP_STEPS = {
+    FLOAT32: (
+        floats(
+            "0x1p+0 0x1.172b8p+0 0x1.306fep+0 "
+            "0x1.4bfdbp+0 0x1.6a09ep+0 0x1.8ace5p+0 "
+            "0x1.ae8ap+0 0x1.d5819p+0 "
+        ),
+        floats(
+            "0x0p+0 0x1.bbc0cep-23 0x1.125002p-25 "
+            "-0x1.07f47ep-23 0x1.21e7c6p-22 0x1.573abep-23 "
+            "-0x1.e843fep-23 -0x1.317d9ap-24 "
+        ),
+    ),
+    FLOAT64: (
+        floats(
+            "0x1p+0 0x1.172b8p+0 0x1.306fep+0 "
+            "0x1.4bfdbp+0 0x1.6a09ep+0 0x1.8ace5p+0 "
+            "0x1.ae8ap+0 0x1.d5819p+0 "
+        ),
+        floats(
+            "0x0p+0 0x1.bbc0ceba37fb1p-23 0x1.1250015761931p-25 "
+            "-0x1.07f47d5773458p-23 0x1.21e7c52134643p-22 0x1.573abd6fffb45p-23 "
+            "-0x1.e843fda5ced1ap-23 -0x1.317d9aded4da2p-24 "
+        ),
+    ),
+}
+
+# exp(r) - 1 = r + r^2 P(r) within half a step of 0, to a small relative error.
+EXP_CURVE = {
     FLOAT32: floats(
-        "0x1.fffffcp-2 0x1.555494p-3 0x1.5558bep-5 "
-        "0x1.123854p-7 0x1.6a3cfap-10 "
+        "0x1p-1 0x1.555c2p-3 0x1.5557fcp-5 "
     ),
     FLOAT64: floats(
-        "0x1.000000000000ap-1 0x1.555555555550dp-3 0x1.55555555507bap-5 "
-        "0x1.111111112455fp-7 0x1.6c16c184316e3p-10 0x1.a01a01383d3f4p-13 "
-        "0x1.a0199a22bdb45p-16 0x1.71df0cfb79b5p-19 0x1.28ad4ad0ce953p-22 "
-        "0x1.ad9e80df71a57p-26 "
+        "0x1p-1 0x1.55555555555cep-3 0x1.55555555554e1p-5 "
+        "0x1.1111110b1d5c3p-7 0x1.6c16c16f7711fp-10 0x1.a01f586cecc69p-13 "
+        "0x1.a01b5b9dc354cp-16 "
     ),
 }

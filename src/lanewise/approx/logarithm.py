@@ -1,0 +1,76 @@
+"""The logarithm's core: x = 2^e (1 + r) / c with c from a table, so ln x = e ln 2 - ln c + ln(1 + r).
+
+c has so few bits that r is exact. On either side of x = 1 it is a power of two and the first two
+terms cancel exactly, which keeps small results accurate.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from lanewise.approx.coefficients.logarithm import (
+    LOG_CUBIC,
+    LOG_CURVE,
+    LOG_INVERSES,
+    LOG_OFFSETS,
+    LOG_RATIO,
+)
+from lanewise.approx.double_word import DoubleWord, exact_product, product_plus
+from lanewise.approx.polynomial import polynomial
+from lanewise.ir.primitives import exponent, fma, lookup, select, significand
+from lanewise.ir.value import Operand, Value
+
+
+def split_log(x: Value, offsets: Sequence[Sequence[float]]) -> tuple[DoubleWord, Value]:
+    """(whole, r) with log x = whole + log(1 + r), in the base that `offsets` was made for.
+
+    `whole` is infinite at 0 and at infinity. `r` is NaN for a negative x.
+    """
+    element = x.type
+    inverses = LOG_INVERSES[element]
+    e, m = exponent(x), select(x < 0, math.nan, significand(x))
+    index = m.bits >> (element.fraction_bits - int(math.log2(len(inverses))))
+
+    def word(table: Sequence[float]) -> Value:
+        offset, log_of_two = lookup(table, index, element), table[-1]
+        return fma(e, log_of_two, offset) if log_of_two else offset
+
+    return DoubleWord(*map(word, offsets)), fma(m, lookup(inverses, index, element), -1)
+
+
+def log_terms(x: Value, extra: Operand | None = None) -> tuple[Value, Value]:
+    """ln x + extra as an exact term and a rounded one that is no larger than their sum.
+
+    `extra` is a small correction: low / x, for the logarithm of a double word.
+    """
+    whole, r = split_log(x, LOG_OFFSETS[x.type])
+    low = whole.low if extra is None else whole.low + extra
+    return whole.high, r + fma(r * r, polynomial(r, LOG_CURVE[x.type]), low)
+
+
+def log_plus(x: Value, extra: Operand | None = None) -> Value:
+    """ln x + extra, for a small correction `extra`."""
+    exact, rest = log_terms(x, extra)
+    return exact + rest
+
+
+def log_words(x: Value) -> DoubleWord:
+    """ln x to 10 bits more than float32 holds, or 12 more than float64. NaN unless finite."""
+    whole, r = split_log(x, LOG_OFFSETS[x.type])
+    third, *rest = LOG_CUBIC[x.type]
+    # ln(1 + r) = r + r^2 curve, with both factors of the last term in two words.
+    square = exact_product(r, r)
+    curve, curve_low = product_plus(r, third, -0.5)
+    curve_low = fma(r, polynomial(r, rest), curve_low)
+    low = fma(square.high, curve_low, fma(square.low, curve, whole.low))
+    high = whole.high + (r + fma(square.high, curve, low))
+    return DoubleWord(high, fma(square.high, curve, (whole.high - high) + r) + low)
+
+
+def log1p_of_small(t: Value) -> Value:
+    """ln(1 + t) for -1/2 <= t <= 1, within 1.3 ULP and with no table."""
+    # It is 2 atanh(s), and 2 s = t - s t keeps the rounding of s out of the leading term.
+    s = t / (t + 2)
+    square = s * s
+    return fma(s, fma(square, polynomial(square, LOG_RATIO[t.type]), -t), t)

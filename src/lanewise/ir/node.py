@@ -20,7 +20,11 @@ class Node:
     attribute: Any
 
     def __new__(
-        cls, primitive: str, args: tuple[Node, ...], element: ElementType, attribute: Hashable = None
+        cls,
+        primitive: str,
+        args: tuple[Node, ...],
+        element: ElementType,
+        attribute: Hashable = None,
     ) -> Node:
         # Arguments are keyed by identity, so that the table keeps no graph alive.
         key = (primitive, element, attribute, *map(id, args))

@@ -105,7 +105,7 @@ class ElementType:
     def _float_limits(self) -> Any:
         if not self.is_float:
             raise AttributeError(f"{self} is not a float type")
-        return ml_dtypes.finfo(self.dtype)
+        return ml_dtypes.finfo(self.dtype)  # type: ignore[no-untyped-call]
 
 
 _BY_NAME: dict[str, ElementType] = {}

@@ -1,0 +1,1 @@
+"""Transformations between tracing and code generation. They know no operation by heart."""

@@ -1,0 +1,131 @@
+"""Primitives that a target lacks, written in simpler ones with the same bits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from lanewise.ir.node import Node, postorder
+from lanewise.ir.primitives import clamp, floor, is_nan, lesser, rare, select
+from lanewise.ir.simplify import build
+from lanewise.ir.value import Value, constant
+from lanewise.types.element import (
+    BFLOAT16,
+    FLOAT8_E4M3FN,
+    FLOAT32,
+    INT32,
+    UINT32,
+    ElementType,
+    signed,
+    unsigned,
+)
+from lanewise.types.encoding import encode
+
+
+def expand(roots: Sequence[Node], lacks: Callable[[Node], bool]) -> tuple[Node, ...]:
+    """`roots` with each primitive that the target `lacks` replaced by its expansion."""
+    new: dict[Node, Node] = {}
+    for node in postorder(roots):
+        args = tuple(new[arg] for arg in node.args)
+        if lacks(node):
+            new[node] = _EXPANSIONS[node.primitive](node.type, *map(Value, args)).node
+        elif args == node.args:
+            new[node] = node
+        else:
+            new[node] = build(node.primitive, args, node.type, node.attribute)
+    return tuple(new[root] for root in roots)
+
+
+def _power_of_two(n: Value) -> Value:
+    """2^n, for a whole n that is the exponent of a normal number."""
+    element = n.type
+    biased = n + (2.0**element.fraction_bits + element.bias)
+    return (biased.bits << element.fraction_bits).view(element)
+
+
+def _ldexp(element: ElementType, x: Value, n: Value) -> Value:
+    n = floor(n)
+    highest, lowest = element.bias, 1 - element.bias
+    # A step down stops a significand's width short of the subnormals, so only the last rounds.
+    down = lowest + element.fraction_bits + 1
+    scaled, rest = x, n
+    for _ in range(2):
+        step = select(rest > highest, highest, select(rest < lowest, constant(down, element), 0))
+        scaled, rest = scaled * _power_of_two(step), rest - step
+    in_steps = scaled * _power_of_two(clamp(rest, lowest, highest))
+    return rare(abs(n) > -lowest, in_steps, x * _power_of_two(n))
+
+
+def _is_abnormal(x: Value) -> Value:
+    return ~((abs(x) >= float(x.type.smallest_normal)) & (abs(x) < math.inf))
+
+
+def _exponent(element: ElementType, x: Value) -> Value:
+    def of_normal(x: Value) -> Value:
+        magic = constant(2.0**element.fraction_bits, element)
+        field = abs(x).view(unsigned(element.bits)) >> element.fraction_bits
+        return (field.bits | magic.bits).view(element) - (magic + element.bias)
+
+    subnormal = select(x == 0, -math.inf, of_normal(x * 2.0**64) - 64)
+    return rare(_is_abnormal(x), select(abs(x) < 1, subnormal, abs(x)), of_normal(x))
+
+
+def _significand(element: ElementType, x: Value) -> Value:
+    def of_normal(x: Value) -> Value:
+        fraction = x.bits & ((1 << element.fraction_bits) - 1)
+        return (fraction | encode(1.0, element)).view(element)
+
+    return rare(_is_abnormal(x), select(is_nan(x), x, of_normal(x * 2.0**64)), of_normal(x))
+
+
+def _convert(element: ElementType, x: Value) -> Value:
+    return _widen(x) if element is FLOAT32 else _narrow(x, element)
+
+
+def _widen(x: Value) -> Value:
+    """A 16-bit or 8-bit float as float32."""
+    narrow = x.type
+    if narrow is BFLOAT16:
+        return (x.view(unsigned(16)).to(UINT32) << 16).view(FLOAT32)
+    bits = x.view(signed(narrow.bits)).to(INT32)
+    magnitude = bits & ((1 << (narrow.bits - 1)) - 1)
+    aligned = magnitude << (FLOAT32.fraction_bits - narrow.fraction_bits)
+    rebiased = aligned + ((FLOAT32.bias - narrow.bias) << FLOAT32.fraction_bits)
+    subnormal = magnitude.to(FLOAT32) * 2.0 ** (1 - narrow.bias - narrow.fraction_bits)
+    finite = select(magnitude < 1 << narrow.fraction_bits, subnormal.bits, rebiased)
+    special = aligned | encode(math.inf, FLOAT32)
+    unsigned_result = select(magnitude > encode(float(narrow.max), narrow), special, finite)
+    return (unsigned_result | (bits & -(2**31))).view(FLOAT32)
+
+
+def _narrow(x: Value, narrow: ElementType) -> Value:
+    """A float32 rounded to a 16-bit or 8-bit float."""
+    dropped = FLOAT32.fraction_bits - narrow.fraction_bits
+    all_ones = (1 << (narrow.bits - 1)) - 1
+
+    def to_nearest_even(bits: Value) -> Value:
+        return (bits + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >> dropped
+
+    if narrow is BFLOAT16:
+        code = select(is_nan(x), all_ones, to_nearest_even(x.view(UINT32)))
+        return code.to(unsigned(16)).view(narrow)
+    magnitude = abs(x)
+    rebias = (FLOAT32.bias - narrow.bias) << FLOAT32.fraction_bits
+    normal = to_nearest_even(magnitude.view(UINT32) - rebias)
+    # Adding a number whose spacing is the subnormals' makes the FPU do their rounding.
+    magic = constant(2.0 ** (1 - narrow.bias + dropped), FLOAT32)
+    subnormal = (magnitude + magic).view(UINT32) - magic.view(UINT32)
+    code = select(magnitude < float(narrow.smallest_normal), subnormal, normal)
+    code = lesser(code, encode(float(narrow.max), narrow) + 1)
+    if narrow is not FLOAT8_E4M3FN:  # Where the code past the largest is already NaN.
+        code = select(is_nan(x), all_ones, code)
+    sign = (x.view(UINT32) >> (32 - narrow.bits)) & (all_ones + 1)
+    return (code | sign).to(unsigned(narrow.bits)).view(narrow)
+
+
+_EXPANSIONS: dict[str, Callable[..., Value]] = {
+    "ldexp": _ldexp,
+    "exponent": _exponent,
+    "significand": _significand,
+    "convert": _convert,
+}

@@ -1,0 +1,1 @@
+"""Printing stages as LLVM IR with explicit vectors. Nothing here loads LLVM."""

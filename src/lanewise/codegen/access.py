@@ -1,0 +1,142 @@
+"""Loading and storing vectors along one axis of an array."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lanewise.codegen.builder import Register
+from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.vectors import (
+    assemble,
+    extract,
+    integers,
+    lanes_of,
+    memory_type,
+    shuffle,
+    splat,
+    suffix,
+    vector,
+)
+from lanewise.types.element import BOOL, ElementType
+
+Pattern = Literal["dense", "uniform", "reversed", "alternate", "strided", "index"]
+_STEPS: dict[Pattern, int] = {"dense": 1, "uniform": 0, "reversed": -1, "alternate": 2}
+_PATTERNS = {step: pattern for pattern, step in _STEPS.items()}
+_UNALIGNED = ", align 1"
+
+
+@dataclass(frozen=True)
+class Access:
+    """How an operand's elements lie along a loop's vector axis. Code is compiled for each."""
+
+    type: ElementType
+    pattern: Pattern
+
+    @staticmethod
+    def of(element: ElementType, stride: int) -> Access:
+        step, misfit = divmod(stride, element.itemsize)
+        return Access(element, "strided" if misfit else _PATTERNS.get(step, "strided"))
+
+
+class Strip:
+    """An operand along the vector axis: element i is at `start + i * stride`."""
+
+    def __init__(self, target: Target, access: Access, start: Register, stride: Register) -> None:
+        self._target, self._function = target, start.function
+        self._type, self._pattern = access.type, access.pattern
+        self._memory = memory_type(access.type)
+        step = _STEPS.get(access.pattern)
+        self._start = start
+        self._stride = (
+            stride if step is None else self._function.operand(step * access.type.itemsize)
+        )
+
+    def address(self, i: Register | int) -> Register:
+        return self._start + self._stride * i
+
+    def load(self, i: Register | int, lanes: int, count: Register | None = None) -> Register:
+        """`lanes` elements from element `i` on. With a `count`, only that many are touched."""
+        address = self.address(i)
+        if self._pattern == "index":
+            steps = integers(self._function, "i64", range(lanes)) * splat(self._stride, lanes)
+            return splat(address.cast("ptrtoint", "i64"), lanes) + steps
+        if self._pattern == "uniform":
+            return from_memory(splat(address.load(self._memory, _UNALIGNED), lanes), self._type)
+        if count is None:
+            return from_memory(self._load_whole(address, lanes), self._type)
+        return from_memory(self._load_part(address, lanes, count), self._type)
+
+    def store(
+        self, i: Register | int, x: Register, count: Register | None = None, *, stream: bool = False
+    ) -> None:
+        """Store `x`, or its first `count` lanes. `stream` needs an address aligned to `x`."""
+        address, x, lanes = self.address(i), to_memory(x, self._type), lanes_of(x)
+        if count is not None:
+            self._store_part(address, x, count)
+        elif self._pattern == "dense":
+            streamed = f", align {min(lanes * self._type.itemsize, 64)}, !nontemporal !{{i32 1}}"
+            address.store(x, streamed if stream else _UNALIGNED)
+        else:
+            for lane in range(lanes):
+                (address + self._stride * lane).store(extract(x, lane), _UNALIGNED)
+
+    def _load_whole(self, address: Register, lanes: int) -> Register:
+        def run(first: int) -> Register:
+            kind = vector(lanes, self._memory)
+            return (address + first * self._type.itemsize).load(kind, _UNALIGNED)
+
+        if self._pattern == "dense":
+            return run(0)
+        if self._pattern == "reversed":
+            backwards = run(1 - lanes)
+            return shuffle(backwards, backwards, reversed(range(lanes)))
+        if self._pattern == "alternate":
+            # The second load starts one element early, so that it ends on the last one wanted.
+            picks = [*range(0, lanes, 2), *range(lanes + 1, 2 * lanes, 2)]
+            return shuffle(run(0), run(lanes - 1), picks)
+        addresses = (address + self._stride * lane for lane in range(lanes))
+        return assemble([each.load(self._memory, _UNALIGNED) for each in addresses])
+
+    def _load_part(self, address: Register, lanes: int, count: Register) -> Register:
+        function, kind = self._function, vector(lanes, self._memory)
+        zeros = Register(function, kind, "zeroinitializer")
+        if self._is_maskable:
+            name, unaligned = f"llvm.masked.load.{suffix(zeros)}.p0", function.constant("i32", 1)
+            return function.call(kind, name, address, unaligned, first_lanes(count, lanes), zeros)
+        staged = function.stack(kind)
+        staged.store(zeros)
+        with function.counting(0, count) as lane:
+            element = (address + self._stride * lane).load(self._memory, _UNALIGNED)
+            (staged + lane * self._type.itemsize).store(element)
+        return staged.load(kind)
+
+    def _store_part(self, address: Register, x: Register, count: Register) -> None:
+        function = self._function
+        if self._is_maskable:
+            name, unaligned = f"llvm.masked.store.{suffix(x)}.p0", function.constant("i32", 1)
+            function.call("void", name, x, address, unaligned, first_lanes(count, lanes_of(x)))
+            return
+        staged = function.stack(x.type)
+        staged.store(x)
+        with function.counting(0, count) as lane:
+            element = (staged + lane * self._type.itemsize).load(self._memory)
+            (address + self._stride * lane).store(element, _UNALIGNED)
+
+    @property
+    def _is_maskable(self) -> bool:
+        return self._pattern == "dense" and self._target.masks_memory(self._type)
+
+
+def first_lanes(count: Register, lanes: int) -> Register:
+    """The mask of the first `count` lanes."""
+    lane = "i32" if lanes <= 16 else "i8"
+    return integers(count.function, lane, range(lanes)) < splat(count.cast("trunc", lane), lanes)
+
+
+def from_memory(x: Register, element: ElementType) -> Register:
+    return x.differs(0) if element is BOOL else x
+
+
+def to_memory(x: Register, element: ElementType) -> Register:
+    return x.cast("zext", vector(lanes_of(x), "i8")) if element is BOOL else x

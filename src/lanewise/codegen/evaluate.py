@@ -1,0 +1,94 @@
+"""Emitting a graph of primitives on several vectors at once."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
+from functools import reduce
+
+from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.vectors import from_bits
+from lanewise.ir.node import Node, common_arguments, postorder
+from lanewise.types.element import BOOL
+
+Copies = list[Register]
+"""One node's value in each of the vectors that are computed side by side."""
+
+
+class Evaluator:
+    """Emits nodes for `copies` vectors of `lanes` lanes, instruction by instruction in turn.
+
+    `known` has the leaves and whatever was computed outside the loop; a single register there
+    serves every copy. Lanes outside `active`, if it is given, never ask for a rare path.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        target: Target,
+        lanes: int,
+        copies: int,
+        known: Mapping[Node, Copies],
+        active: Register | None = None,
+    ) -> None:
+        self._function, self._target = function, target
+        self._lanes, self._copies, self._active = lanes, copies, active
+        self._known = {node: value * (copies // len(value)) for node, value in known.items()}
+
+    def __call__(self, roots: Sequence[Node]) -> list[Copies]:
+        self._emit(roots, self._known)
+        return [self._known[root] for root in roots]
+
+    def _emit(self, roots: Iterable[Node], scope: MutableMapping[Node, Copies]) -> None:
+        for node in postorder(roots, lambda n: () if n in scope else common_arguments(n)):
+            if node in scope:
+                continue
+            if node.primitive == "constant":
+                constant = from_bits(self._function, node.type, self._lanes, node.attribute)
+                scope[node] = [constant] * self._copies
+            elif node.primitive == "rare":
+                scope[node] = self._rare(node, scope)
+            else:
+                scope[node] = self._instructions(node, scope)
+
+    def _instructions(self, node: Node, scope: Mapping[Node, Copies]) -> Copies:
+        per_copy = zip(*(scope[arg] for arg in node.args), strict=True)
+        return [self._target.emit(node, args) for args in per_copy]
+
+    def _rare(self, node: Node, scope: MutableMapping[Node, Copies]) -> Copies:
+        function = self._function
+        condition, slow, common = node.args
+        needed = reduce(Register.__or__, scope[condition])
+        if self._active:
+            needed &= self._active
+        results = [function.variable(register) for register in scope[common]]
+        with function.when(self._target.any_lane(needed), unlikely=True):
+            inner = ChainMap({}, scope)
+            # Keeping masks alive across the branch would cost the common path; redo them here.
+            for mask in postorder([condition], _mask_arguments):
+                if _mask_arguments(mask) and all(arg in scope for arg in mask.args):
+                    inner[mask] = self._instructions(mask, inner)
+            self._emit([slow], inner)
+            for result, *sides in zip(results, inner[condition], inner[slow], strict=True):
+                result.value = sides[0].select(sides[1], result.value)
+        return [result.value for result in results]
+
+
+def _mask_arguments(node: Node) -> tuple[Node, ...]:
+    return node.args if node.type is BOOL and node.primitive != "rare" else ()
+
+
+def invariants(roots: Sequence[Node], fixed: Collection[Node]) -> list[Node]:
+    """The largest parts of `roots` that depend on constants and the `fixed` leaves alone."""
+    steady = set(fixed)
+    for node in postorder(roots):
+        if node.primitive == "constant" or (node.args and steady.issuperset(node.args)):
+            steady.add(node)
+    reached = postorder(roots, lambda node: () if node in steady else common_arguments(node))
+    return [node for node in reached if node in steady and node.args]
+
+
+def leaves(roots: Sequence[Node], primitive: str) -> list[Node]:
+    """The "argument" or "scalar" nodes that `roots` use."""
+    return [node for node in postorder(roots) if node.primitive == primitive]

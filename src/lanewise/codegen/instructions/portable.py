@@ -1,0 +1,190 @@
+"""The primitives in LLVM's portable instructions. A target overrides what it does better."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import ClassVar
+
+from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.vectors import (
+    assemble,
+    extract,
+    intrinsic,
+    lane_type,
+    lanes_of,
+    suffix,
+    vector,
+)
+from lanewise.ir.node import Node
+from lanewise.types.element import BOOL, FLOAT16, ElementType
+
+# Each primitive's spelling for floats, signed integers and unsigned integers.
+_OPCODES = {
+    "add": ("fadd", "add", "add"),
+    "subtract": ("fsub", "sub", "sub"),
+    "multiply": ("fmul", "mul", "mul"),
+    "divide": ("fdiv", "", ""),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+}
+_PREDICATES = {
+    "less": ("fcmp olt", "icmp slt", "icmp ult"),
+    "less_equal": ("fcmp ole", "icmp sle", "icmp ule"),
+    "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "not_equal": ("fcmp une", "icmp ne", "icmp ne"),
+}
+_INTRINSICS = {
+    **{
+        name: (name, "", "")
+        for name in ("fma", "sqrt", "floor", "ceil", "trunc", "copysign", "minimum", "maximum")
+    },
+    "rint": ("roundeven", "", ""),
+    "add_saturate": ("", "sadd.sat", "uadd.sat"),
+    "subtract_saturate": ("", "ssub.sat", "usub.sat"),
+}
+_COLUMN = {"float": 0, "int": 1, "uint": 2, "bool": 2}
+
+
+class Target:
+    """An instruction set. Primitive `p` is emitted by the method `emit_p`, or from the tables."""
+
+    name: ClassVar[str]
+    triple: ClassVar[str] = ""
+    """Empty for the host's."""
+    cpu: ClassVar[str] = "generic"
+    register_bytes: ClassVar[int] = 16
+    copies: ClassVar[int] = 2
+    """How many independent vectors a loop interleaves, to hide the latency of each."""
+    expanded: ClassVar[frozenset[str]] = frozenset({"ldexp", "exponent", "significand"})
+    converts: ClassVar[frozenset[ElementType]] = frozenset({FLOAT16})
+    """The narrow floats that the hardware converts to and from float32."""
+    attributes: ClassVar[str] = ""
+    table_space: ClassVar[str] = ""
+
+    def lacks(self, node: Node) -> bool:
+        """Whether `node` must be expanded into simpler primitives."""
+        if node.primitive == "convert":
+            sides = (node.type, node.args[0].type)
+            return any(side.carrier is not side and side not in self.converts for side in sides)
+        return node.primitive in self.expanded
+
+    def masks_memory(self, element: ElementType) -> bool:
+        """Whether one instruction loads or stores only some lanes."""
+        return False
+
+    def tile(self, nodes: Sequence[Node]) -> tuple[int, int]:
+        """The lanes in a vector, and the vectors in an iteration, for a loop of `nodes`."""
+        sizes = Counter(n.type.itemsize for n in nodes if n.type is not BOOL and n.args)
+        sizes = sizes or Counter(node.type.itemsize for node in nodes)
+        # A register is filled by the narrowest type that does a fair share of the work.
+        size = min(size for size, count in sizes.items() if 3 * count > max(sizes.values()))
+        widest = max(node.type.itemsize for node in nodes if node.primitive != "scalar")
+        size = max(size, widest // 4)
+        registers_each = round(sum(max(s // size, 1) * n for s, n in sizes.items()) / sizes.total())
+        copies = self.copies // registers_each // (1 + len(nodes) // 200)
+        return self.register_bytes // size, 1 << max(copies.bit_length() - 1, 0)
+
+    def emit(self, node: Node, args: Sequence[Register]) -> Register:
+        name, column = node.primitive, _COLUMN[node.args[0].type.kind]
+        if method := getattr(self, f"emit_{name}", None):
+            result: Register = method(node, *args)
+            return result
+        if name in _OPCODES:
+            return args[0].binary(_OPCODES[name][column], args[1])
+        if name in _PREDICATES:
+            return args[0].compare(_PREDICATES[name][column], args[1])
+        return intrinsic(_INTRINSICS[name][column], *args)
+
+    def any_lane(self, mask: Register) -> Register:
+        return mask.function.call("i1", f"llvm.vector.reduce.or.{suffix(mask)}", mask)
+
+    def emit_select(self, node: Node, condition: Register, a: Register, b: Register) -> Register:
+        return condition.select(a, b)
+
+    def emit_negate(self, node: Node, x: Register) -> Register:
+        if node.type.is_float:
+            return x.function.emit(x.type, f"fneg {x}")
+        return x.function.constant(x.type, 0) - x
+
+    def emit_abs(self, node: Node, x: Register) -> Register:
+        if node.type.is_float:
+            return intrinsic("fabs", x)
+        return intrinsic("abs", x, x.function.constant("i1", 0))
+
+    def emit_leading_zeros(self, node: Node, x: Register) -> Register:
+        return intrinsic("ctlz", x, x.function.constant("i1", 0))
+
+    def emit_lesser(self, node: Node, a: Register, b: Register) -> Register:
+        return a.compare(_PREDICATES["less"][_COLUMN[node.type.kind]], b).select(a, b)
+
+    def emit_greater(self, node: Node, a: Register, b: Register) -> Register:
+        return b.compare(_PREDICATES["less"][_COLUMN[node.type.kind]], a).select(a, b)
+
+    def emit_shift_left(self, node: Node, x: Register, count: Register) -> Register:
+        return count.compare("icmp ult", node.type.bits).select(x.binary("shl", count), 0)
+
+    def emit_shift_right(self, node: Node, x: Register, count: Register) -> Register:
+        in_range = count.compare("icmp ult", node.type.bits)
+        if node.type.kind == "int":
+            return x.binary("ashr", in_range.select(count, node.type.bits - 1))
+        return in_range.select(x.binary("lshr", count), 0)
+
+    def emit_quotient(self, node: Node, a: Register, b: Register) -> Register:
+        nonzero = b.differs(0)
+        if node.type.kind == "uint":
+            return nonzero.select(a.binary("udiv", nonzero.select(b, 1)), 0)
+        # Dividing by 0 or -1 may trap, and gives the same as multiplying.
+        safe = nonzero & b.differs(-1)
+        return safe.select(a.binary("sdiv", safe.select(b, 1)), a * b)
+
+    def emit_view(self, node: Node, x: Register) -> Register:
+        return x.cast("bitcast", vector(lanes_of(x), lane_type(node.type)))
+
+    def emit_convert(self, node: Node, x: Register) -> Register:
+        source, target = node.args[0].type, node.type
+        kind, half = (vector(lanes_of(x), lane) for lane in (lane_type(target), "half"))
+        if source is FLOAT16:
+            return x.cast("bitcast", half).cast("fpext", kind)
+        if target is FLOAT16:
+            return x.cast("fptrunc", half).cast("bitcast", kind)
+        if source.is_float and target.is_float:
+            return x.cast("fpext" if target.bits > source.bits else "fptrunc", kind)
+        if source.is_float:
+            whole = x.cast("fptosi" if target.kind == "int" else "fptoui", kind)
+            return x.function.emit(kind, f"freeze {whole}")
+        if target.is_float:
+            return x.cast("sitofp" if source.kind == "int" else "uitofp", kind)
+        if target.bits < source.bits:
+            return x.cast("trunc", kind)
+        return x.cast("sext" if source.kind == "int" else "zext", kind)
+
+    def emit_lookup(self, node: Node, index: Register) -> Register:
+        table = self.table(index.function, node)
+        offsets = (index & (len(node.attribute) - 1)) * node.type.itemsize
+        addresses = (table + extract(offsets, lane) for lane in range(lanes_of(index)))
+        return assemble([address.load(lane_type(node.type)) for address in addresses])
+
+    def table(self, function: Function, lookup: Node) -> Register:
+        lane = f"i{lookup.type.bits}"
+        entries = ", ".join(f"{lane} {bits}" for bits in lookup.attribute)
+        array = f"[{len(lookup.attribute)} x {lane}] [{entries}]"
+        name = function.module.define_global(
+            f"private {self.table_space} constant {array}, align 64"
+        )
+        return function.symbol(name, f"ptr {self.table_space}".strip())
+
+    def use_default_float_mode(self, function: Function) -> Register:
+        """Round to nearest and keep subnormals. Gives the mode that was in force, as an i64."""
+        raise NotImplementedError
+
+    def set_float_mode(self, mode: Register) -> None:
+        raise NotImplementedError
+
+    def pause(self, function: Function) -> None:
+        """Tell the core that it is in a spin loop."""
+        raise NotImplementedError
+
+    def order_streamed_stores(self, function: Function) -> None:
+        """Make non-temporal stores visible to other cores."""

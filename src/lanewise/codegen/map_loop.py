@@ -1,0 +1,178 @@
+"""The CPU loop of an element-wise stage."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from lanewise.codegen.access import Access, Strip, first_lanes
+from lanewise.codegen.builder import Function, Module, Register
+from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves
+from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
+from lanewise.codegen.vectors import lane_type, splat
+from lanewise.ir.node import Node, common_arguments, postorder
+from lanewise.passes.expand import expand
+
+_ALIGN_FROM_TILES = 8
+"""Rows of this many tiles are worth a partial vector that aligns the first output."""
+_HUGE = 2_000
+"""Past this many nodes only the partial vector is emitted, which halves the time to compile."""
+
+
+@dataclass(frozen=True)
+class MapLoop:
+    """Computes `values` over a range of positions in a nest of two or more axes.
+
+    `accesses` has the reads and then the writes, along the innermost axis.
+    """
+
+    target: Target
+    values: tuple[Node, ...]
+    accesses: tuple[Access, ...]
+    streams: bool = False
+    """Whether the first output bypasses the cache."""
+
+    @cached_property
+    def roots(self) -> tuple[Node, ...]:
+        return expand(self.values, self.target.lacks)
+
+    @cached_property
+    def uniform(self) -> list[Node]:
+        arguments = leaves(self.roots, "argument")
+        return [node for node in arguments if self.accesses[node.attribute].pattern == "uniform"]
+
+    @cached_property
+    def hoisted(self) -> list[Node]:
+        return invariants(self.roots, self.uniform + leaves(self.roots, "scalar"))
+
+    @cached_property
+    def body(self) -> list[Node]:
+        """What every iteration computes, with the outputs even if they never change."""
+        steady = {*self.hoisted, *self.uniform}
+        nodes = postorder(self.roots, lambda n: () if n in steady else common_arguments(n))
+        varying = [n for n in nodes if n not in steady and (n.args or n.primitive == "argument")]
+        return varying or list(self.roots)
+
+    @cached_property
+    def tile(self) -> tuple[int, int]:
+        return self.target.tile(self.body)
+
+    def module(self) -> Module:
+        module = Module(self.target.attributes)
+        with module.define("void", "loop", LOOP_PARAMETERS) as function:
+            _Emitter(self, function).emit()
+        return module
+
+
+def load_scalars(roots: Sequence[Node], scalars: Register, lanes: int) -> dict[Node, Copies]:
+    return {
+        node: [splat(scalars.word(node.attribute).load(lane_type(node.type)), lanes)]
+        for node in leaves(roots, "scalar")
+    }
+
+
+class _Emitter:
+    def __init__(self, loop: MapLoop, function: Function) -> None:
+        self.loop, self.function = loop, function
+        self.lanes, self.copies = loop.tile
+        self.varying = [n for n in leaves(loop.roots, "argument") if n not in loop.uniform]
+        self.first_write = len(loop.accesses) - len(loop.values)
+
+    def emit(self) -> None:
+        """Walk the range a plane at a time, since only a new plane needs divisions."""
+        function = self.function
+        table, addresses, scalars, begin, end = function.parameters
+        nest = Nest(table, addresses, len(self.loop.accesses))
+        known = load_scalars(self.loop.roots, scalars, self.lanes)
+        self.hoist(known, invariants(self.loop.roots, known))
+        columns, rows = nest.length(0), nest.length(1)
+        column_strides, row_strides = nest.strides(0), nest.strides(1)
+
+        position = function.variable(begin)
+        with function.loop() as planes:
+            planes.continue_if(position.value < end)
+            row, column = position.value // columns, function.variable(position.value % columns)
+            starts = [function.variable(start) for start in nest.locate(row, first_axis=1)]
+            plane_end = ((row - row % rows + rows) * columns).min(end)
+            with function.loop() as plane:
+                count = (columns - column.value).min(plane_end - position.value)
+                strips = [
+                    Strip(self.loop.target, access, start.value, stride)
+                    for access, start, stride in zip(
+                        self.loop.accesses, starts, column_strides, strict=True
+                    )
+                ]
+                self.row(strips, dict(known), column.value, column.value + count)
+                for start, stride in zip(starts, row_strides, strict=True):
+                    start.value += stride
+                position.value += count
+                column.value = 0
+                plane.continue_if(position.value < plane_end)
+        if self.loop.streams:
+            self.loop.target.order_streamed_stores(function)
+
+    def hoist(self, known: dict[Node, Copies], nodes: Sequence[Node]) -> None:
+        evaluate = Evaluator(self.function, self.loop.target, self.lanes, 1, known)
+        known.update(zip(nodes, evaluate(nodes), strict=True))
+
+    def row(
+        self, strips: Sequence[Strip], known: dict[Node, Copies], begin: Register, end: Register
+    ) -> None:
+        """Partial vectors up to an aligned address, whole tiles, then partial vectors again."""
+        function, tile = self.function, self.lanes * self.copies
+        known |= {node: [strips[node.attribute].load(0, self.lanes)] for node in self.loop.uniform}
+        self.hoist(known, self.loop.hoisted)
+
+        has_tiles = len(self.loop.body) < _HUGE
+        i = function.variable(begin)
+        limit = function.variable(self.head_end(strips, begin, end) if has_tiles else end)
+        with function.loop() as parts:
+            with function.loop() as partial:
+                partial.continue_if(i.value < limit.value)
+                count = (limit.value - i.value).min(self.lanes)
+                self.vectors(strips, known, i.value, count)
+                i.value += count
+            parts.continue_if(i.value < end)
+            if has_tiles:
+                last_tile = end - tile
+                with function.loop() as tiles:
+                    tiles.continue_if(i.value <= last_tile)
+                    self.vectors(strips, known, i.value)
+                    i.value += tile
+            limit.value = end
+
+    def head_end(self, strips: Sequence[Strip], begin: Register, end: Register) -> Register:
+        """Where whole tiles start: at the first output's next aligned address, in a long row."""
+        output = self.loop.accesses[self.first_write]
+        if output.pattern != "dense":
+            return begin
+        size = output.type.itemsize
+        address = strips[self.first_write].address(begin).cast("ptrtoint", "i64")
+        aligned = (begin + (address * -1 & (min(self.lanes * size, 64) - 1)) // size).min(end)
+        if self.loop.streams:
+            # An address that is not a multiple of the element's size never becomes aligned.
+            return (address & (size - 1)).equals(0).select(aligned, end)
+        return (end - begin >= _ALIGN_FROM_TILES * self.lanes * self.copies).select(aligned, begin)
+
+    def vectors(
+        self,
+        strips: Sequence[Strip],
+        known: dict[Node, Copies],
+        i: Register,
+        count: Register | None = None,
+    ) -> None:
+        """One whole tile, or one vector of `count` lanes. All loads come before all stores."""
+        lanes, copies = self.lanes, self.copies if count is None else 1
+        starts = [i + copy * lanes for copy in range(copies)]
+        loaded = {
+            node: [strips[node.attribute].load(start, lanes, count) for start in starts]
+            for node in self.varying
+        }
+        active = None if count is None else first_lanes(count, lanes)
+        evaluate = Evaluator(self.function, self.loop.target, lanes, copies, known | loaded, active)
+        for k, results in enumerate(evaluate(self.loop.roots), self.first_write):
+            stream = self.loop.streams and k == self.first_write
+            for start, result in zip(starts, results, strict=True):
+                strips[k].store(start, result, count, stream=stream)

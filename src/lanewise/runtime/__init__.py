@@ -1,0 +1,1 @@
+"""Compiling, planning and launching programs. Nothing here knows an operation."""

@@ -1,0 +1,109 @@
+"""Choosing the CPU loop nest of an element-wise stage: order axes, merge them, then block."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from lanewise.codegen.access import Access
+from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.map_loop import MapLoop
+from lanewise.codegen.nest import Axis, nest_words
+from lanewise.ir.node import Node
+from lanewise.passes.program import Program
+from lanewise.runtime.layout import memory_order, merged_axes
+from lanewise.runtime.plan import PlacedStage
+
+_GRAIN = 1024
+_SHORT_ROW = 6
+_BLOCK = 256
+_CACHE_LINE = 64
+_STREAM_FROM_BYTES = 32 << 20
+_NANOSECONDS_PER_INSTRUCTION = 0.09
+_NANOSECONDS_PER_BYTE = 0.006
+_NANOSECONDS_PER_SCATTERED_ELEMENT = 0.2
+_NANOSECONDS_PER_ROW = 2
+
+
+class LoopCall(NamedTuple):
+    """A `pool.Step` whose loop is not compiled yet."""
+
+    loop: Any
+    table: list[int]
+    units: int
+    grain: int
+    nanoseconds: float
+
+
+def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator[LoopCall]:
+    stage, shape, reads, writes, is_callers = placed
+    buffers = [use.buffer for use in (*stage.reads, *stage.writes)]
+    kinds = [program.buffers[buffer] for buffer in buffers]
+    axes = merged_axes(shape, memory_order(shape, writes[:1]), reads + writes)
+    if not axes or 0 in shape:
+        axes = [Axis(math.prod(shape), tuple(kind.type.itemsize for kind in kinds))]
+
+    for offsets, nest in _blocks(axes):
+        accesses = tuple(
+            Access(kind.type, "index") if kind.role == "index" else Access.of(kind.type, stride)
+            for kind, stride in zip(kinds, nest[0].strides, strict=True)
+        )
+        units, output = math.prod(axis.length for axis in nest), accesses[len(reads)]
+        streams = (
+            output.pattern == "dense"
+            and nest[0].length > _BLOCK
+            and units * output.type.itemsize >= _STREAM_FROM_BYTES
+            and is_callers[0]
+        )
+        loop, each = _loop(target, stage.values, accesses, streams)
+        nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))
+        yield LoopCall(loop, nest_words(buffers, offsets, nest), units, _GRAIN, nanoseconds)
+
+
+@lru_cache(maxsize=256)
+def _loop(
+    target: Target, values: tuple[Node, ...], accesses: tuple[Access, ...], streams: bool
+) -> tuple[MapLoop, float]:
+    """The loop, and roughly the nanoseconds that it takes for an element."""
+    loop = MapLoop(target, values, accesses, streams)
+    arithmetic = len(loop.body) * _NANOSECONDS_PER_INSTRUCTION / loop.tile[0]
+    return loop, max(arithmetic, sum(map(_access_nanoseconds, accesses)))
+
+
+def _access_nanoseconds(access: Access) -> float:
+    if access.pattern == "strided":
+        return _NANOSECONDS_PER_SCATTERED_ELEMENT
+    return 0 if access.pattern == "uniform" else access.type.itemsize * _NANOSECONDS_PER_BYTE
+
+
+def _blocks(axes: list[Axis]) -> Iterator[tuple[Sequence[int], list[Axis]]]:
+    """Nests of two or more axes that cover `axes` between them, each with its byte offsets."""
+    zeros = (0,) * len(axes[0].strides)
+    pair = _plane_to_block(axes)
+    if pair is None:
+        yield zeros, axes if len(axes) > 1 else [*axes, Axis(1, zeros)]
+        return
+    columns, rows = (axes[i] for i in pair)
+    rest = [axis for i, axis in enumerate(axes) if i not in pair]
+    blocks, remainder = divmod(columns.length, _BLOCK)
+    if blocks:
+        across = Axis(blocks, tuple(stride * _BLOCK for stride in columns.strides))
+        yield zeros, [Axis(_BLOCK, columns.strides), rows, across, *rest]
+    if remainder:
+        offsets = [stride * blocks * _BLOCK for stride in columns.strides]
+        yield offsets, [Axis(remainder, columns.strides), rows, *rest]
+
+
+def _plane_to_block(axes: Sequence[Axis]) -> tuple[int, int] | None:
+    """The axis to run vectors along, a block at a time, and the one to cross within a block."""
+    inner = axes[0]
+    if inner.length <= _SHORT_ROW:
+        return next(((i, 0) for i, axis in enumerate(axes) if axis.length > 4 * _SHORT_ROW), None)
+    # An operand that is transposed to the output uses the rest of each cache line on later rows.
+    for k, stride in enumerate(inner.strides):
+        for i, axis in enumerate(axes):
+            if 0 < abs(axis.strides[k]) < _CACHE_LINE <= abs(stride):
+                return 0, i
+    return None

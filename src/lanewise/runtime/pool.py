@@ -1,0 +1,253 @@
+"""The thread pool, in LLVM IR: its workers never touch Python, and start in under a microsecond.
+
+A step's work is dealt out in equal parts, and each thread takes chunks from its own part and then
+from the others'. The caller works too, so a worker that is late or asleep delays nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from lanewise.codegen.builder import Function, Module, Register
+from lanewise.codegen.instructions.portable import Target
+from lanewise.runtime.words import Words, counted, each
+
+MAX_THREADS = 256
+_LINE = 16
+"""The words in a pair of cache lines. Words that different threads write are this far apart."""
+
+# All in nanoseconds of estimated work.
+_WORK_PER_THREAD = 4_000
+_WORK_PER_CHUNK = 2_000
+_WORK_PER_WAKE = 150_000
+"""A system call to wake a worker is paid for by this much work, in one step or in several."""
+_WORK_WITH_GIL = 5_000
+_WORK_PER_ROUND = 10_000_000
+"""Signals are checked between rounds, when no worker is running."""
+
+_MAX_CHUNKS_PER_THREAD = 32
+_SPINS_BEFORE_SLEEP = 4_000
+
+
+class Step(NamedTuple):
+    """A compiled loop and its table. Any ranges of its `units` may run side by side."""
+
+    function: int
+    table: Words
+    units: int
+    grain: int
+    """Ranges start at multiples of this."""
+    nanoseconds: int
+    """A rough estimate of the whole, on one thread."""
+
+
+def executable(steps: Sequence[Step], keep: Any) -> Words:
+    """The table that `run` takes. The steps run in order."""
+    total = sum(step.nanoseconds for step in steps)
+    return Words([total, counted([Words(step) for step in steps if step.units])], keep)
+
+
+_STEP = {name: i for i, name in enumerate(Step._fields)}
+
+
+class Shared(IntEnum):
+    """The words of the pool's state. From `BUSY` on, zeros are a pool with no workers."""
+
+    THREADS = 0
+    REPLAY_PAUSES = 1
+    BUSY = _LINE
+    UNPAID_WORK = _LINE + 1
+    EPOCH = 2 * _LINE
+    JOB = 2 * _LINE + 1
+    INSIDE = 2 * _LINE + 2
+    WORKERS = 3 * _LINE
+    END = WORKERS + 2 * MAX_THREADS
+
+
+class _Job(IntEnum):
+    STEP, ADDRESSES, SCALARS, CHUNK, THREADS, TICKETS = range(6)
+    PARTS = _LINE  # Each thread's cursor and limit.
+
+
+_UNBORN, _ASLEEP, _AWAKE = range(3)
+
+
+def define_pool(module: Module, target: Target) -> None:
+    """Define `run(executable, addresses, scalars, team)`, which gives -1 if a signal raised.
+
+    `team` is null, or OpenMP's `GOMP_parallel`, whose threads then stand in for ours.
+    """
+    with module.define("void", "take_chunks", ["ptr", "i64"], "internal") as function:
+        _take_chunks(function, target)
+    with module.define("void", "join_team", ["ptr"], "internal") as function:
+        (job,) = function.parameters
+        function.call("void", "take_chunks", job, _atomic("add", job.word(_Job.TICKETS), 1))
+    with module.define("void", "worker", ["ptr"], "internal") as function:
+        _worker(function, target)
+    with module.define("void", "share_with_pool", ["ptr", "i64"], "internal") as function:
+        _share_with_pool(function, target)
+    with module.define("i64", "run", ["ptr"] * 4) as function:
+        _run(function, target)
+
+
+def shared(function: Function, word: Register | int) -> Register:
+    return function.symbol("lanewise_shared").word(word)
+
+
+def _atomic(operation: str, address: Register, value: Register | int) -> Register:
+    operand = address.function.operand(value)
+    return address.function.emit("i64", f"atomicrmw {operation} {address}, {operand} seq_cst")
+
+
+def _peek(address: Register) -> Register:
+    return address.function.emit("i64", f"load atomic i64, {address} seq_cst, align 8")
+
+
+def _call_loop(step: Register, addresses: Register, scalars: Register, *span: Register) -> None:
+    loop, table = step.pointer(_STEP["function"]), step.pointer(_STEP["table"])
+    step.function.call("void", loop, table, addresses, scalars, *span)
+
+
+def _ceiling(total: Register, parts: Register, grain: Register) -> Register:
+    """`total / parts`, rounded up to a multiple of `grain`."""
+    return (total + parts * grain - 1) // (parts * grain) * grain
+
+
+def _take_chunks(function: Function, target: Target) -> None:
+    job, me = function.parameters
+    chunk, threads = job[_Job.CHUNK], job[_Job.THREADS]
+    mode = target.use_default_float_mode(function)
+    with function.counting(me, me + threads) as turn:
+        part = job.word(turn % threads * _LINE + _Job.PARTS)
+        with function.loop() as chunks:
+            begin = _atomic("add", part, chunk)
+            chunks.continue_if(begin < part[1])
+            fields = (job.pointer(field) for field in (_Job.STEP, _Job.ADDRESSES, _Job.SCALARS))
+            _call_loop(*fields, begin, (begin + chunk).min(part[1]))
+    target.set_float_mode(mode)
+
+
+def _worker(function: Function, target: Target) -> None:
+    me = function.parameters[0].cast("ptrtoint", "i64")
+    own, epoch = shared(function, me * 2 + Shared.WORKERS), shared(function, Shared.EPOCH)
+    spins = function.variable(0)
+    with function.loop():
+        seen = _peek(epoch)
+        # The caller withdraws its job and then waits for INSIDE to be 0, so the job stays valid.
+        _atomic("add", shared(function, Shared.INSIDE), 1)
+        address = _peek(shared(function, Shared.JOB))
+        job = address.cast("inttoptr", "ptr")
+        with function.when(address.differs(0)), function.when(me < job[_Job.THREADS]):
+            function.call("void", "take_chunks", job, me)
+            spins.value = 0
+        _atomic("sub", shared(function, Shared.INSIDE), 1)
+
+        with function.loop() as waiting:
+            waiting.continue_if(_peek(epoch).equals(seen) & (spins.value < _SPINS_BEFORE_SLEEP))
+            target.pause(function)
+            spins.value += 1
+        with function.when(spins.value >= _SPINS_BEFORE_SLEEP):
+            _atomic("xchg", own, _ASLEEP)
+            # A job that came just now may have found this worker awake, and sent no wake-up.
+            with function.when(_peek(epoch).differs(seen)):
+                _wake(function, me)
+            function.call(
+                "i32", "PyThread_acquire_lock", own.pointer(1), function.constant("i32", 1)
+            )
+            spins.value = 0
+
+
+def _wake(function: Function, worker: Register) -> None:
+    own = shared(function, worker * 2 + Shared.WORKERS)
+    was = _atomic("xchg", own, _AWAKE)
+    with function.when(was.equals(_ASLEEP)):
+        function.call("void", "PyThread_release_lock", own.pointer(1))
+    with function.when(was.equals(_UNBORN)):
+        own[1] = lock = function.call("ptr", "PyThread_allocate_lock")
+        function.call("i32", "PyThread_acquire_lock", lock, function.constant("i32", 1))
+        number = worker.cast("inttoptr", "ptr")
+        function.call("i64", "PyThread_start_new_thread", function.symbol("worker"), number)
+
+
+def _share_with_pool(function: Function, target: Target) -> None:
+    job, nanoseconds = function.parameters
+    has_pool = _atomic("xchg", shared(function, Shared.BUSY), 1).equals(0)
+    with function.when(has_pool):
+        _atomic("xchg", shared(function, Shared.JOB), job.cast("ptrtoint", "i64"))
+        _atomic("add", shared(function, Shared.EPOCH), 1)
+        unpaid = shared(function, Shared.UNPAID_WORK)
+        unpaid[0] += nanoseconds
+        with function.counting(1, job[_Job.THREADS]) as worker:
+            is_idle = _peek(shared(function, worker * 2 + Shared.WORKERS)).differs(_AWAKE)
+            with function.when(is_idle & (unpaid[0] >= _WORK_PER_WAKE)):
+                unpaid[0] -= _WORK_PER_WAKE
+                _wake(function, worker)
+        unpaid[0] = unpaid[0].min(_WORK_PER_WAKE)
+    function.call("void", "take_chunks", job, 0)
+    with function.when(has_pool):
+        _atomic("xchg", shared(function, Shared.JOB), 0)
+        with function.loop() as waiting:
+            waiting.continue_if(_peek(shared(function, Shared.INSIDE)).differs(0))
+            target.pause(function)
+        _atomic("xchg", shared(function, Shared.BUSY), 0)
+
+
+def _run(function: Function, target: Target) -> None:
+    table, addresses, scalars, team = function.parameters
+    with function.when(table[0] < _WORK_WITH_GIL):
+        mode = target.use_default_float_mode(function)
+        with each(table.pointer(1)) as (_, step):
+            _call_loop(step, addresses, scalars, function.operand(0), step[_STEP["units"]])
+        target.set_float_mode(mode)
+        function.return_(0)
+
+    job = function.stack(f"[{_Job.PARTS + MAX_THREADS * _LINE} x i64]", 8 * _LINE)
+    job[_Job.ADDRESSES], job[_Job.SCALARS] = addresses, scalars
+    thread_state = function.variable(function.call("ptr", "PyEval_SaveThread"))
+    unchecked = function.variable(0)
+    with each(table.pointer(1)) as (_, step):
+        job[_Job.STEP] = step
+        units, grain, total = (step[_STEP[name]] for name in ("units", "grain", "nanoseconds"))
+        limit = shared(function, Shared.THREADS)[0]
+        threads = (total // _WORK_PER_THREAD).min(limit).min(units // grain).max(1)
+        rounds = total // (threads * _WORK_PER_ROUND) + 1
+        span, work = _ceiling(units, rounds, grain * threads), total // rounds
+        with function.counting(0, units, span) as begin:
+            _deal(job, begin, (begin + span).min(units), threads, work)
+            _run_job(job, team, work)
+            unchecked.value += work
+            with function.when(unchecked.value >= _WORK_PER_ROUND):
+                unchecked.value = 0
+                function.call("void", "PyEval_RestoreThread", thread_state.value)
+                with function.when(function.call("i32", "PyErr_CheckSignals").differs(0)):
+                    function.return_(-1)
+                thread_state.value = function.call("ptr", "PyEval_SaveThread")
+    function.call("void", "PyEval_RestoreThread", thread_state.value)
+    function.return_(0)
+
+
+def _deal(job: Register, begin: Register, end: Register, threads: Register, work: Register) -> None:
+    grain = job.pointer(_Job.STEP)[_STEP["grain"]]
+    share = _ceiling(end - begin, threads, grain)
+    chunks = (work // (threads * _WORK_PER_CHUNK)).min(_MAX_CHUNKS_PER_THREAD).max(1)
+    job[_Job.CHUNK] = (threads > 1).select(_ceiling(share, chunks, grain), share)
+    job[_Job.THREADS], job[_Job.TICKETS] = threads, 0
+    with job.function.counting(0, threads) as thread:
+        part, start = job.word(thread * _LINE + _Job.PARTS), begin + thread * share
+        part[0], part[1] = start, (start + share).min(end)
+
+
+def _run_job(job: Register, team: Register, work: Register) -> None:
+    function, threads = job.function, job[_Job.THREADS]
+    for alone in function.either(threads.equals(1)):
+        if alone:
+            function.call("void", "take_chunks", job, 0)
+            continue
+        for ours in function.either(team.equals(0)):
+            if ours:
+                function.call("void", "share_with_pool", job, work)
+            else:
+                count, flags = threads.cast("trunc", "i32"), function.constant("i32", 0)
+                function.call("void", team, function.symbol("join_team"), job, count, flags)

@@ -1,0 +1,1 @@
+"""A call from start to end: sort the arguments, trace, plan, launch."""

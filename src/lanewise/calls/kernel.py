@@ -1,0 +1,231 @@
+"""`Kernel`: a Python function that is traced, compiled and run as fused loops."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Container, Hashable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise.calls.foreign import handler
+from lanewise.calls.host import NUMPY
+from lanewise.calls.library import Library
+from lanewise.calls.nans import CHECKING, raise_on_new_nan
+from lanewise.calls.replay import Replays
+from lanewise.calls.traced import Arguments, Keywords, Signature, Traced, trace_call
+from lanewise.calls.tree import leaves
+from lanewise.calls.ufunc_keywords import in_dtype, write_results
+from lanewise.trace.errors import TraceError
+from lanewise.trace.guards import Dependencies
+from lanewise.trace.tracer import Tracer
+from lanewise.types.element import ElementType, element_type
+
+_MAX_TRACES = 256
+_UFUNC_KEYWORDS = ("out", "where", "dtype")
+_FORMS = ("graph", "llvm", "asm", "ptx")
+
+
+class Kernel:
+    """A function of arrays that runs as compiled loops. It is called as a NumPy ufunc is."""
+
+    # Each instance has its own `__call__`, so that a warm call goes straight to compiled code.
+    __slots__ = ("__call__", "__dict__", "__weakref__") if not TYPE_CHECKING else ()
+    __name__: str
+    __qualname__: str
+    traced_function: Any = None
+    floats_are_arrays = False
+    """Whether the function only ever uses a Python float as an operand."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"kernel: got {type(function).__name__}, but takes a function")
+        self.__name__ = self.__qualname__ = type(function).__name__
+        functools.update_wrapper(self, function, updated=())
+        self.traced_function = function
+        self._traces: dict[Hashable, Traced] = {}
+        self._dependencies: Dependencies | None = None
+        self._replays: Replays | None = None
+        setattr(self, "__call__", self.dispatch)  # noqa: B010
+
+    def __repr__(self) -> str:
+        return f"<lanewise kernel {self.__qualname__}>"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else BoundKernel(self, instance)
+
+    def __reduce__(self) -> Any:
+        return Kernel, (self._picklable,)
+
+    @functools.cached_property
+    def _picklable(self) -> Any:
+        """The function, renamed to where `pickle` can find it if the kernel has taken its name."""
+        f = self.traced_function
+        if not isinstance(f, FunctionType) or _named(f) is not self:
+            return f
+        twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        twin.__kwdefaults__, twin.__doc__ = f.__kwdefaults__, f.__doc__
+        twin.__qualname__ = f"{f.__qualname__}._picklable"
+        return twin
+
+    @functools.cached_property
+    def ufunc_keywords(self) -> frozenset[str]:
+        """Those of `out`, `where` and `dtype` that are not the function's own parameters."""
+        is_python = inspect.isfunction(self.traced_function) or inspect.ismethod(
+            self.traced_function
+        )
+        own = inspect.signature(self.traced_function).parameters if is_python else ()
+        return frozenset(name for name in _UFUNC_KEYWORDS if name not in own)
+
+    def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Send a call to whatever handles its kinds of array."""
+        kinds = frozenset(map(type, leaves((args, kwargs))))
+        if Tracer in kinds:
+            return self.apply(*args, **kwargs)
+        if foreign := handler(kinds):
+            return foreign.call(self, args, kwargs)
+        traced, arrays, is_reused = self.specialise(NUMPY, *self.prepare(args, kwargs))
+        result = self.execute(NUMPY, traced, arrays)
+        if is_reused:
+            if self._replays is None:
+                self._replays = Replays(self.dispatch, self.floats_are_arrays)
+                setattr(self, "__call__", self._replays.entry)  # noqa: B010
+            plan = NUMPY.plan(traced.graph, arrays, traced.targets)
+            self._replays.record(args, kwargs, arrays, traced, plan, self.dependencies.guards)
+        return result
+
+    def run(self, library: Library, args: Arguments, kwargs: Keywords) -> Any:
+        """Call this kernel on the arrays of `library`."""
+        traced, arrays, _ = self.specialise(library, args, kwargs)
+        return self.execute(library, traced, arrays)
+
+    def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        """With no array to work on, lists and else scalars become arrays, as in a ufunc call."""
+        operands = (
+            args,
+            [value for name, value in kwargs.items() if name not in self.ufunc_keywords],
+        )
+        if np.ndarray in map(type, leaves(operands)) or not self.dependencies.is_pure:
+            return args, kwargs
+        for kinds in ((list, np.number, np.bool_), (tuple, range), float, int):
+            if any(isinstance(arg, kinds) for arg in args):
+                return tuple(np.asarray(a) if isinstance(a, kinds) else a for a in args), kwargs
+        return args, kwargs
+
+    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
+        """This kernel's effect on tracers."""
+        out, where, dtype = (
+            kwargs.pop(name, None) if name in self.ufunc_keywords else None
+            for name in _UFUNC_KEYWORDS
+        )
+        results = self.compute(args, kwargs, None if dtype is None else element_type(dtype))
+        return write_results(self.__name__, results, out, where)
+
+    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
+        if dtype is None:
+            return self.traced_function(*args, **kwargs)
+        args, kwargs = in_dtype(self.__name__, (args, kwargs), dtype)
+        return in_dtype(self.__name__, self.traced_function(*args, **kwargs), dtype)
+
+    @property
+    def dependencies(self) -> Dependencies:
+        """What the function reads. When a binding has changed, its traces are dropped."""
+        if self._dependencies is None or not self._dependencies.hold():
+            self._traces = {}
+            self._dependencies = Dependencies(self)
+        return self._dependencies
+
+    def specialise(
+        self, library: Library, args: Arguments, kwargs: Keywords
+    ) -> tuple[Traced, list[Any], bool]:
+        """The call's trace and arrays, and whether later calls like it may use the same trace."""
+        dependencies, traces = self.dependencies, self._traces
+        try:
+            signature = Signature(library, args, kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.__name__}: {_culprit(library, args, kwargs)}{error}") from None
+        if traced := traces.get(signature.key):
+            return traced, signature.arrays, True
+
+        literals: Container[int] = dependencies.literals
+        if int in map(type, leaves((args, kwargs))):
+            # Python shares small ints, so such an argument cannot be told from a literal.
+            literals = {
+                key for key, number in dependencies.literals.items() if type(number) is float
+            }
+        has_out = "out" in self.ufunc_keywords
+        traced, arrays = trace_call(self.apply, library, args, kwargs, literals, has_out)
+        is_reused = (
+            dependencies.is_pure
+            and signature.key is not None
+            and len(arrays) == len(signature.arrays)
+            and traced.is_reusable
+        )
+        if is_reused:
+            if len(traces) >= _MAX_TRACES:
+                traces.clear()
+            traces[signature.key] = traced
+        return traced, arrays, is_reused
+
+    def execute(self, library: Library, traced: Traced, arrays: list[Any]) -> Any:
+        if CHECKING.get():
+            raise_on_new_nan(self.__name__, library, traced.graph, arrays)
+        try:
+            return traced.run(library, arrays)
+        except (TraceError, ValueError) as error:
+            raise type(error)(f"{self.__name__}: {error}") from None
+
+    def inspect(self, /, *args: Any, form: str = "graph", **kwargs: Any) -> str:
+        """What a call would run, as "graph", "llvm", "asm" or "ptx". PTX needs no GPU."""
+        if form not in _FORMS:
+            raise ValueError(f"inspect: form is {form!r}, but must be one of {', '.join(_FORMS)}")
+        library: Library = NUMPY
+        if foreign := handler(frozenset(map(type, leaves((args, kwargs))))):
+            if not hasattr(foreign, "library_for"):
+                raise TypeError("inspect: pass NumPy, PyTorch or CuPy arrays")
+            library = foreign.library_for(args, kwargs)
+        else:
+            args, kwargs = self.prepare(args, kwargs)
+        traced, arrays, _ = self.specialise(library, args, kwargs)
+        return library.describe_code(traced.graph, arrays, traced.targets, form)
+
+
+class BoundKernel(functools.partial[Any]):
+    """A kernel that is a method, bound to its instance."""
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self.func, name)
+        return functools.partial(attribute, *self.args) if name == "inspect" else attribute
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Fuse a function written with NumPy, PyTorch or lanewise operations into compiled loops.
+
+    The kernel gives what the function gives, or raises `TraceError`. It also takes a ufunc's
+    `out=`, `where=` and `dtype=`.
+    """
+    return function if isinstance(function, Kernel) else Kernel(function)
+
+
+def _named(function: FunctionType) -> Any:
+    """What now goes by the name that `function` was defined with."""
+    first, *rest = function.__qualname__.split(".")
+    return functools.reduce(
+        lambda o, name: getattr(o, name, None), rest, function.__globals__.get(first)
+    )
+
+
+def _culprit(library: Library, args: Arguments, kwargs: Keywords) -> str:
+    """Names the argument that holds an array of no element type."""
+    for name, value in (*enumerate(args, 1), *kwargs.items()):
+        try:
+            Signature(library, (value,), {})
+        except TypeError:
+            return f"argument {name}: "
+    return ""

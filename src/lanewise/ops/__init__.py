@@ -1,0 +1,1 @@
+"""The built-in functions. Each one's lowering, derivative, bound and doc stand together."""

@@ -1,0 +1,3 @@
+"""Division with a remainder."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Transcendental functions, one family to a file."""
+
+__all__: list[str] = []

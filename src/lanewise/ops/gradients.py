@@ -1,0 +1,3 @@
+"""Gradients of functions and kernels."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Fixed-point arithmetic and quantization."""
+
+__all__: list[str] = []

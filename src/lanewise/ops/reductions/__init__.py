@@ -1,0 +1,3 @@
+"""Reductions, scans and log-space arithmetic."""
+
+__all__: list[str] = []

@@ -1,0 +1,60 @@
+"""Type rules: the types that an operation's operands are converted to, and its result's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanewise.trace.term import Signature, Typing
+from lanewise.types.element import BOOL, FLOAT64, INT8, INT64, UINT64, ElementType
+from lanewise.types.promotion import OperandType, Promotion
+
+
+def uniform(
+    adjust: Callable[[Promotion, ElementType], ElementType], result: ElementType | None = None
+) -> Signature:
+    """Operands meet in one type, after `adjust`. That is also the result's, unless it is given."""
+
+    def signature(promotion: Promotion, operands: Sequence[OperandType], options: Any) -> Typing:
+        element = adjust(promotion, promotion.common(operands))
+        return [element] * len(operands), result or element
+
+    return signature
+
+
+def _not_bool(promotion: Promotion, element: ElementType) -> ElementType:
+    if element is BOOL:
+        raise TypeError("takes numbers; for bools use `logical_xor` or `logical_not`")
+    return element
+
+
+def _bool_as_int8(promotion: Promotion, element: ElementType) -> ElementType:
+    return INT8 if element is BOOL else element
+
+
+def _not_float(promotion: Promotion, element: ElementType) -> ElementType:
+    if element.is_float:
+        raise TypeError("takes integers that have a common integer type")
+    return element
+
+
+def _comparison(promotion: Promotion, operands: Sequence[OperandType], options: Any) -> Typing:
+    element = promotion.common(operands)
+    if element is FLOAT64 and all(operand.element.is_integer for operand in operands):
+        # No type holds both int64 and uint64, so the lowering compares them as they are.
+        return [INT64 if o.element.kind == "int" else UINT64 for o in operands], BOOL
+    return [element] * len(operands), BOOL
+
+
+ANY = uniform(lambda promotion, element: element)
+FLOATS = uniform(lambda promotion, element: promotion.floating(element))
+QUOTIENT = uniform(lambda promotion, element: promotion.quotient(element))
+NUMBERS = uniform(_bool_as_int8)
+STRICT_NUMBERS = uniform(_not_bool)
+BITS = uniform(_not_float)
+INTEGERS = uniform(
+    lambda promotion, element: _not_float(promotion, _bool_as_int8(promotion, element))
+)
+PREDICATE = uniform(lambda promotion, element: element, BOOL)
+LOGICAL = uniform(lambda promotion, element: BOOL)
+COMPARISON: Signature = _comparison

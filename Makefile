@@ -21,6 +21,7 @@ bench: .venv-bench/ready
 
 sweep: .venv-sweep/ready
 	.venv-sweep/bin/python -m tools.sweep $(ARGS)
+	.venv-sweep/bin/python -m tools.accuracy.report
 
 # These two use the Python at hand, since a machine with a GPU may be offline.
 test-gpu:

@@ -8,7 +8,13 @@ FLOATS = [np.dtype(t) for t in (ml_dtypes.bfloat16, np.float16, np.float32, np.f
 
 def uniform(intervals, shape, dtype):
     """A case's `inputs`: one array per interval, spread evenly over it."""
-    return lambda rng: [rng.uniform(*interval, shape).astype(dtype) for interval in intervals]
+    return lambda rng: [random_array(rng, interval, shape, dtype) for interval in intervals]
+
+
+def random_array(rng, interval, shape, dtype):
+    """A large array repeats a million values: far quicker to make, and no easier to predict."""
+    values = rng.uniform(*interval, min(np.prod(shape), 1_000_003)).astype(dtype)
+    return np.resize(values, shape).copy()
 
 
 def typical_intervals(function):

@@ -11,6 +11,8 @@ from benchmarks.peers import to_numpy
 from benchmarks.setting import current_threads
 
 ROUNDS = 5
+FEWEST_ROUNDS = 3
+CASE_SECONDS = 1
 TURN_SECONDS = 1e-3
 BATCH_SECONDS = 1e-4
 OUT_OF_THE_RUNNING = 3
@@ -43,7 +45,10 @@ def race(calls, peers):
     """Each call's best time over several rounds. Peers that are far behind drop out early."""
     best = dict.fromkeys(calls, math.inf)
     running = list(calls)
-    for _ in range(ROUNDS):
+    deadline = time.perf_counter() + CASE_SECONDS
+    for finished in range(ROUNDS):
+        if finished >= FEWEST_ROUNDS and time.perf_counter() > deadline:
+            break
         for name in running:
             wait_for_idle_threads()
             best[name] = min(best[name], take_turn(calls[name]))

@@ -76,15 +76,20 @@ def pytorch(pick):
     }
 
 
+def import_jax():
+    import jax
+    import jax.scipy.special
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    return jax
+
+
 def jax_jit(pick):
     """JAX, with its arrays already on the device and other inputs compiled in."""
 
     def prepare(*inputs):
-        import jax
-        import jax.scipy.special
-
-        jax.config.update("jax_enable_x64", True)
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        jax = import_jax()
         function = pick(jax)
         static = [i for i, x in enumerate(inputs) if not isinstance(x, np.ndarray)]
         jitted = jax.jit(lambda *inputs: function(*inputs), static_argnums=static)

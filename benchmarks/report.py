@@ -28,11 +28,12 @@ make bench ARGS="--report"               # write this page from the figures kept
   for the exact shapes, Numba with fast math, numexpr and Numba with constants of the arrays' type.
 - All contenders of a case run in one process with the same number of threads, on the same fresh
   random data. A sample of each result is checked against lanewise's.
-- They take turns for {measure.ROUNDS} rounds, and the best time counts. A peer that takes over
-  {measure.OUT_OF_THE_RUNNING} times as long as the fastest peer sits out the later rounds. A turn
-  starts once the last contender's threads have stopped spinning.
+- They take turns for {measure.ROUNDS} rounds ({measure.FEWEST_ROUNDS} if calls are long), and the
+  best time counts. A turn starts once the last contender's threads have stopped spinning. A peer
+  that takes over {measure.OUT_OF_THE_RUNNING} times as long as the fastest sits out later rounds.
 - "AVX2" holds lanewise and every peer to that instruction set, each by its own switch.
-- glibc is set to recycle blocks of up to 32 MB, so temporaries of that size cost no page faults.
+- glibc is set to recycle blocks of up to 32 MB and to use huge pages. Without that, PyTorch and JAX
+  take up to several times as long on large arrays, in page faults.
 
 To add a suite, put a module in `benchmarks/suites`; `benchmarks/case.py` says what it defines."""
 

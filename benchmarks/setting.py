@@ -27,9 +27,12 @@ HOLD_TO_AVX2 = {
     "NUMBA_CPU_FEATURES": "",
 }
 
-# glibc as it is in a long-running program: temporaries of up to 32 MB are recycled. Left alone it
-# may hand them back to the system after each call, and whoever makes most would pay in page faults.
-WARM_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# Page faults would otherwise decide many cases, against the peers. So glibc recycles temporaries
+# of up to 32 MB, as in a long-running program, and asks for huge pages for all, as NumPy does.
+WARM_HEAP = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"
+    f":glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
+}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lanewise.approx.coefficients.exponential import EXP_CURVE, EXP_STEPS, LN_2
 from lanewise.approx.double_word import DoubleWord, ordered_sum, product_plus
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import clamp, fma, greater, ldexp, lookup
+from lanewise.ir.primitives import fma, greater, ldexp, lookup
 from lanewise.ir.value import Value
 from lanewise.types.element import ElementType
 
@@ -69,12 +69,6 @@ def split_exp2(x: Value) -> Exponential:
     """2^x, for an `x` that is NaN or at most 2^15 in magnitude."""
     n, step, offset = _nearest_step(x + _shifter(x.type))
     return Exponential(n, step, fma(x - n, LN_2[x.type][0], offset))
-
-
-def saturating_exp2(x: Value) -> Exponential:
-    """2^x for any `x`."""
-    reach = x.type.bias + x.type.fraction_bits + 2
-    return split_exp2(clamp(x, -reach, reach))
 
 
 def decay(x: Value, low: Value | None = None) -> Exponential:

@@ -22,10 +22,10 @@ from lanewise.ir.primitives import exponent, fma, lookup, select, significand
 from lanewise.ir.value import Operand, Value
 
 
-def split_log(x: Value, offsets: Sequence[Sequence[float]]) -> tuple[DoubleWord, Value]:
-    """(whole, r) with log x = whole + log(1 + r), in the base that `offsets` was made for.
+def split_log(x: Value, offsets: Sequence[Sequence[float]]) -> tuple[list[Value], Value]:
+    """(words, r) with log x = sum(words) + log(1 + r), in the base that `offsets` was made for.
 
-    `whole` is infinite at 0 and at infinity. `r` is NaN for a negative x.
+    There is a word for each table of offsets, infinite at 0 and at infinity. Below 0, r is NaN.
     """
     element = x.type
     inverses = LOG_INVERSES[element]
@@ -36,7 +36,7 @@ def split_log(x: Value, offsets: Sequence[Sequence[float]]) -> tuple[DoubleWord,
         offset, log_of_two = lookup(table, index, element), table[-1]
         return fma(e, log_of_two, offset) if log_of_two else offset
 
-    return DoubleWord(*map(word, offsets)), fma(m, lookup(inverses, index, element), -1)
+    return list(map(word, offsets)), fma(m, lookup(inverses, index, element), -1)
 
 
 def log_terms(x: Value, extra: Operand | None = None) -> tuple[Value, Value]:
@@ -44,9 +44,9 @@ def log_terms(x: Value, extra: Operand | None = None) -> tuple[Value, Value]:
 
     `extra` is a small correction: low / x, for the logarithm of a double word.
     """
-    whole, r = split_log(x, LOG_OFFSETS[x.type])
-    low = whole.low if extra is None else whole.low + extra
-    return whole.high, r + fma(r * r, polynomial(r, LOG_CURVE[x.type]), low)
+    (whole, low), r = split_log(x, LOG_OFFSETS[x.type])
+    low = low if extra is None else low + extra
+    return whole, r + fma(r * r, polynomial(r, LOG_CURVE[x.type]), low)
 
 
 def log_plus(x: Value, extra: Operand | None = None) -> Value:
@@ -55,17 +55,24 @@ def log_plus(x: Value, extra: Operand | None = None) -> Value:
     return exact + rest
 
 
+def log_to_base(x: Value, offsets: Sequence[Sequence[float]], series: Sequence[float]) -> Value:
+    """log x in the base that `offsets` and `series` were made for."""
+    (whole, low), r = split_log(x, offsets)
+    slope, *rest = series
+    return whole + fma(r, slope, fma(r, polynomial(r, rest), low))
+
+
 def log_words(x: Value) -> DoubleWord:
     """ln x to 10 bits more than float32 holds, or 12 more than float64. NaN unless finite."""
-    whole, r = split_log(x, LOG_OFFSETS[x.type])
+    (whole, low), r = split_log(x, LOG_OFFSETS[x.type])
     third, *rest = LOG_CUBIC[x.type]
     # ln(1 + r) = r + r^2 curve, with both factors of the last term in two words.
     square = exact_product(r, r)
     curve, curve_low = product_plus(r, third, -0.5)
     curve_low = fma(r, polynomial(r, rest), curve_low)
-    low = fma(square.high, curve_low, fma(square.low, curve, whole.low))
-    high = whole.high + (r + fma(square.high, curve, low))
-    return DoubleWord(high, fma(square.high, curve, (whole.high - high) + r) + low)
+    low = fma(square.high, curve_low, fma(square.low, curve, low))
+    high = whole + (r + fma(square.high, curve, low))
+    return DoubleWord(high, fma(square.high, curve, (whole - high) + r) + low)
 
 
 def log1p_of_small(t: Value) -> Value:

@@ -15,7 +15,7 @@ def _remainders(inverse, j, count):
     return [inverse * (1 + mpf(end) / count) - 1 for end in (j, j + 1)]
 
 
-def _reduced(element):
+def reduced(element):
     ends = [
         r
         for j, inverse in enumerate(log_inverses.make(element))
@@ -33,7 +33,7 @@ def _offsets(base, element):
 
 def _series(base, element):
     terms = range(1, DEGREE[element] + 1)
-    return minimax(lambda r: log(1 + r, base), _reduced(element), terms, element, double_words=1)
+    return minimax(lambda r: log(1 + r, base), reduced(element), terms, element, double_words=1)
 
 
 @recipe()
@@ -73,7 +73,7 @@ def log10_offsets(element):
 def log_curve(element):
     """ln(1 + r) = r + r^2 P(r) for r = m c - 1."""
     terms = range(2, DEGREE[element] + 1)
-    return minimax(log1p, _reduced(element), terms, element, known=lambda r: r)
+    return minimax(log1p, reduced(element), terms, element, known=lambda r: r)
 
 
 @recipe()
@@ -93,7 +93,7 @@ def log_cubic(element):
     """ln(1 + r) = r - r^2 / 2 + r^3 P(r), with the constant term of P in two words."""
     terms = range(3, {FLOAT32: 8, FLOAT64: 12}[element] + 1)
     return minimax(
-        log1p, _reduced(element), terms, element, known=lambda r: r - r * r / 2, double_words=1
+        log1p, reduced(element), terms, element, known=lambda r: r - r * r / 2, double_words=1
     )
 
 

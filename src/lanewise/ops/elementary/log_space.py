@@ -1,0 +1,97 @@
+"""Sums and differences of numbers that are held as their logarithms."""
+
+from __future__ import annotations
+
+import math
+
+from lanewise.approx.double_word import exact_sum
+from lanewise.approx.exponential import Exponential, decay, one_plus, underflow_limit
+from lanewise.approx.logarithm import log_plus
+from lanewise.approx.rough import rough_softplus_excess
+from lanewise.ir.primitives import greater, lesser, rare, select
+from lanewise.ir.value import Value
+from lanewise.ops.arithmetic import where
+from lanewise.ops.definition import op
+from lanewise.ops.signatures import FLOATS
+from lanewise.types.element import ElementType
+
+__all__ = ["log1mexp", "logaddexp", "logsubexp"]
+
+
+@op(
+    FLOATS,
+    ulp=3,
+    derivative=(lambda dy, y, a, b: dy * _share(a, b), lambda dy, y, a, b: dy * _share(b, a)),
+    typical=((-10, 10), (-10, 10)),
+)
+def logaddexp(a: Value, b: Value) -> Value:
+    """log(e^a + e^b), without overflow, and with no cut-off for a small term."""
+    # A NaN comes through one of these, whichever side it is on.
+    larger, smaller = greater(a, b), lesser(b, a)
+    total = larger + _log_one_plus(_ratio(smaller, larger), +1)
+    return select((abs(larger) == math.inf) & (smaller <= larger), larger, total)
+
+
+@logaddexp.narrow
+def _(a: Value, b: Value, element: ElementType) -> Value:
+    return greater(a, b) + rough_softplus_excess(select(a == b, 0, a - b))
+
+
+@op(
+    FLOATS,
+    ulp=3,
+    derivative=(
+        lambda dy, y, a, b: dy * where((a == -math.inf) & (a == b), 0, 1 + _odds(a, b)),
+        lambda dy, y, a, b: dy * -_odds(a, b),
+    ),
+    typical=((0, 10), (-10, 0)),
+)
+def logsubexp(a: Value, b: Value) -> Value:
+    """log(e^a - e^b): -inf where a equals b, and NaN where a is the smaller or both are inf."""
+    unordered = select((a == b) & (a < math.inf), -math.inf, a * math.nan)
+    return rare(~(b < a), unordered, a + _log_one_plus(_ratio(b, a), -1))
+
+
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * -_odds(0, x), typical=(-10, 0))
+def log1mexp(x: Value) -> Value:
+    """log(1 - e^x) for x <= 0, without cancellation at either end."""
+    at_or_past_zero = select(x == 0, -math.inf, x * math.nan)
+    return rare(x >= 0, at_or_past_zero, -abs(_log_one_plus(decay(x), -1)))
+
+
+def _ratio(smaller: Value, larger: Value) -> Exponential:
+    """e^(smaller - larger). Rounding the difference alone would cost up to 2^5 ULP."""
+    high, low = exact_sum(smaller, -larger)
+    return decay(high, select(high > underflow_limit(high.type), low, 0))
+
+
+def _log_one_plus(power: Exponential, sign: int) -> Value:
+    high, low = one_plus(power, sign)
+    return log_plus(high, low / high)
+
+
+@op(
+    FLOATS,
+    derivative=(
+        lambda dy, y, a, b: dy * (y * _share(b, a)),
+        lambda dy, y, a, b: dy * -(y * _share(b, a)),
+    ),
+)
+def _share(a: Value, b: Value) -> Value:
+    """e^a / (e^a + e^b), and 0 where both terms are 0."""
+    t = select(a == b, 1, _ratio(lesser(b, a), greater(a, b)).rounded())
+    return select((a == b) & (a == -math.inf), 0, select(a < b, t, 1) / (1 + t))
+
+
+@op(
+    FLOATS,
+    derivative=(
+        lambda dy, y, a, b: dy * -(y * (1 + y)),
+        lambda dy, y, a, b: dy * (y * (1 + y)),
+    ),
+)
+def _odds(a: Value, b: Value) -> Value:
+    """e^b / (e^a - e^b) for b <= a, and 0 where both terms are 0."""
+    power = _ratio(b, a)
+    odds = power.rounded() / one_plus(power, -1).rounded()
+    return select(b > a, math.nan, select((a == b) & (a == -math.inf), 0, odds))

@@ -45,7 +45,7 @@ def rough_exp_factors(
 
 
 def rough_half_expm1(x: Value, element: ElementType) -> Value:
-    """(e^x - 1) / 2 for -80 <= x <= 89.5, which gives infinity."""
+    """(e^x - 1) / 2 for -80 <= x <= 89, and infinity at 89.5."""
     _, half, r = _split(x, LOG2_E, -1)
     return fma(half, r * polynomial(r, ROUGH_EXP2M1[element]), half - 0.5)
 

@@ -113,6 +113,8 @@ def lookup(table: Sequence[Number], index: Value, element: ElementType) -> Value
     if len(table) & (len(table) - 1) or index.type.bits != element.bits:
         raise ValueError("a table has 2^k entries, each as wide as its index")
     entries = tuple(encode(entry, element) for entry in table)
+    if len(set(entries)) == 1:
+        return Value(Node("constant", (), element, entries[0]))
     return Value(Node("lookup", (index.view(signed(element.bits)).node,), element, entries))
 
 

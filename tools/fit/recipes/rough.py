@@ -60,7 +60,10 @@ def rough_tanh(element):
     """N and D with tanh(x) = x N(x^2) / D(x^2), up to the limit."""
     top, bottom = {FLOAT16: (3, 3), BFLOAT16: (2, 2)}[element]
     # Multiplied through by D, whose leading coefficient is 1, the problem is linear.
-    terms = [*range(1, 2 * top + 2, 2), *(lambda x, k=k: -tanh(x) * x ** (2 * k) for k in range(bottom))]
+    terms = [
+        *range(1, 2 * top + 2, 2),
+        *(lambda x, k=k: -tanh(x) * x ** (2 * k) for k in range(bottom)),
+    ]
     fitted = minimax(
         lambda x: tanh(x) * x ** (2 * bottom),
         (0, rough_tanh_limit.make(element)),

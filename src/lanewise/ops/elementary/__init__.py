@@ -1,3 +1,13 @@
 """Transcendental functions, one family to a file."""
 
-__all__: list[str] = []
+# ruff: noqa: F403
+
+from lanewise.ops.elementary.activation import *
+from lanewise.ops.elementary.exponential import *
+from lanewise.ops.elementary.hyperbolic import *
+from lanewise.ops.elementary.log_space import *
+from lanewise.ops.elementary.logarithm import *
+from lanewise.ops.elementary.nudge import install_nudges as _install_nudges
+from lanewise.ops.elementary.power import *
+
+_install_nudges()

@@ -7,9 +7,9 @@ from lanewise.approx.logarithm import log1p_of_small
 from lanewise.approx.rough import rough_exp_factors, rough_softplus_excess
 from lanewise.ir.primitives import clamp, fma, greater, ldexp, lesser, rare, select
 from lanewise.ir.value import Operand, Value
-from lanewise.ops.arithmetic import where
+from lanewise.ops.selection import where
 from lanewise.ops.definition import op
-from lanewise.ops.elementary.hyperbolic import sech_squared, tanh
+from lanewise.ops.elementary.hyperbolic import _sech_squared, tanh
 from lanewise.ops.signatures import FLOATS, NUMBERS
 from lanewise.types.element import BFLOAT16, ElementType
 
@@ -21,7 +21,7 @@ _SATURATED = 50
 _NARROW_VANISHED = -97.7
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (sech_squared(x / 2) / 4), typical=(-10, 10))
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (_sech_squared(x / 2) / 4), typical=(-10, 10))
 def sigmoid(x: Value) -> Value:
     """The logistic function, 1 / (1 + e^-x)."""
     t = decay(-abs(x)).rounded()
@@ -79,7 +79,7 @@ def _rough_gate(numerator: Operand, x: Value) -> Value:
 
 @op(
     FLOATS,
-    derivative=lambda dy, y, x: dy * (sech_squared(x / 2) * (0.5 - x / 4 * tanh(x / 2))),
+    derivative=lambda dy, y, x: dy * (_sech_squared(x / 2) * (0.5 - x / 4 * tanh(x / 2))),
 )
 def _silu_slope(x: Value) -> Value:
     # With t = e^-|x|, the numerator is t (1 + x + t) on the left and 1 + t (1 + x) on the right.

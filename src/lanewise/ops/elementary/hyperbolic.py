@@ -51,7 +51,7 @@ def sinh(x: Value) -> Value:
 
 @sinh.narrow
 def _(x: Value, element: ElementType) -> Value:
-    h = rough_half_expm1(lesser(89.5, abs(x)), element)
+    h = rough_half_expm1(lesser(min(overflow_limit(element), 89.5), abs(x)), element)
     # The quotient tends to 1/2, but is NaN once h overflows.
     return copysign(h + lesser(h / fma(h, 2, 1), 0.5), x)
 
@@ -79,7 +79,7 @@ def _half_exp(a: Value) -> DoubleWord:
     return DoubleWord(*(ldexp(word, power.n - 1) for word in power.unscaled_words()))
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * sech_squared(x), typical=(-5, 5))
+@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _sech_squared(x), typical=(-5, 5))
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent."""
     a = lesser(TANH_LIMIT[x.type], abs(x))
@@ -101,7 +101,7 @@ def _(x: Value, element: ElementType) -> Value:
 
 
 @op(FLOATS, derivative=lambda dy, y, x: dy * (-2 * y * tanh(x)))
-def sech_squared(x: Value) -> Value:
+def _sech_squared(x: Value) -> Value:
     """1 - tanh(x)^2, without its cancellation."""
     t = decay(-2 * abs(x)).rounded()
     return t / fma(t, fma(t, 0.25, 0.5), 0.25)

@@ -26,7 +26,7 @@ from lanewise.ir.primitives import (
     trunc,
 )
 from lanewise.ir.value import Value, constant
-from lanewise.ops.arithmetic import where
+from lanewise.ops.selection import where
 from lanewise.ops.definition import op
 from lanewise.ops.elementary.logarithm import log
 from lanewise.ops.signatures import FLOATS, NUMBERS

@@ -9,9 +9,8 @@ import argparse
 import numpy as np
 
 import lanewise as lw
-from tools.accuracy import measure, oracle
-
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+from tools.accuracy import declared, measure, oracle
+from tools.accuracy.reference import FLOATS
 
 
 def main() -> None:
@@ -43,7 +42,9 @@ def main() -> None:
                 rng = np.random.default_rng(options.seed)
                 inputs = [rng.uniform(*ends, count).astype(dtype) for ends in options.between]
             else:
-                inputs = measure.inputs_for(name, dtype, count, seed=options.seed)
+                inputs = measure.inputs_for(
+                    name, dtype, count, declared.thresholds(name, dtype), options.seed
+                )
             function = getattr(lw, name)
             worst = measure.search(name, function, inputs, options.seed)
             at = [np.array([x], dtype) for x in worst.arguments]

@@ -1,0 +1,35 @@
+"""What lanewise says of a function: its bound, and where its algorithm changes course."""
+
+import math
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.calls.host import NUMPY
+from lanewise.calls.library import program_of
+from lanewise.ir.node import postorder
+from tools.accuracy import measure
+
+
+def bound(name: str, dtype) -> float:
+    """The largest error allowed, in ULP. The 16-bit bounds follow from the declared one."""
+    ulp = getattr(lw, name).ulp
+    if ulp is None:
+        return 0.5
+    if np.dtype(dtype).itemsize == 2:
+        return 0.5 if ulp == 1 and measure.arity(name) == 1 else 0.51
+    return math.nextafter(1, 0) if ulp == 1 else ulp
+
+
+def thresholds(name: str, dtype) -> list[float]:
+    """The constants in a function's lowered graph, coefficients aside. Integers are read as bits."""
+    arrays = (np.ones(2, dtype),) * measure.arity(name)
+    traced, _, _ = getattr(lw, name).specialise(NUMPY, arrays, {})
+    (stage,) = program_of(traced.graph).stages
+    found = {
+        abs(float(np.array(arg.attribute, f"u{arg.type.itemsize}").view(f"f{arg.type.itemsize}")))
+        for node in postorder(stage.values)
+        for arg in node.args
+        if arg.primitive == "constant" and arg.type.itemsize >= 4 and node.primitive != "fma"
+    }
+    return sorted(filter(math.isfinite, found))

@@ -22,6 +22,7 @@ def parse_arguments():
     add = parser.add_argument
     add("suite", nargs="?", choices=suite_names())
     add("filters", nargs="*", help="words or patterns that a case's labels must all fit; a,b is or")
+    add("--all", action="store_true", help="also the cases that a suite's default sample omits")
     add("--peers", type=lambda text: text.split(","), help="only these, such as numpy,torch")
     add("--threads", type=int, help="only the settings with this many threads")
     add("--avx2", action=argparse.BooleanOptionalAction, help="only, or not, those held to AVX2")
@@ -40,7 +41,7 @@ def run_suite(suite, arguments):
     ]
     records = []
     for setting in chosen:
-        measured = run(suite, setting, arguments.filters, arguments.peers)
+        measured = run(suite, setting, arguments)
         records += measured
         if compared := sorted(results.comparisons(measured), key=results.ratio):
             mean = results.mean_ratio(compared)

@@ -40,6 +40,8 @@ class Case:
     tolerance: float | None = None
     """Allowed difference as a share of a result's size. By default half the digits of a float
     must agree, and all of an integer. Infinity turns the check off."""
+    by_default: bool = True
+    """False leaves the case out unless `--all` is given."""
 
     @property
     def labels(self):
@@ -53,6 +55,7 @@ class Figure:
     name: str
     unit: str
     measure: Callable[[], float]
+    by_default: bool = True
 
     @property
     def labels(self):

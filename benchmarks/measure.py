@@ -15,6 +15,7 @@ FEWEST_ROUNDS = 3
 CASE_SECONDS = 1
 TURN_SECONDS = 1e-3
 BATCH_SECONDS = 1e-4
+LONG_CALL_SECONDS = 0.03
 OUT_OF_THE_RUNNING = 3
 CHECKED_ELEMENTS = 4096
 
@@ -42,7 +43,7 @@ def measure(case, only_peers=None):
 
 
 def race(calls, peers):
-    """Each call's best time over several rounds. Peers that are far behind drop out early."""
+    """Each call's best time over several rounds. Slow peers, far behind, drop out early."""
     best = dict.fromkeys(calls, math.inf)
     running = list(calls)
     deadline = time.perf_counter() + CASE_SECONDS
@@ -52,7 +53,8 @@ def race(calls, peers):
         for name in running:
             wait_for_idle_threads()
             best[name] = min(best[name], take_turn(calls[name]))
-        cutoff = OUT_OF_THE_RUNNING * min((best[name] for name in peers), default=math.inf)
+        fastest = min((best[name] for name in peers), default=math.inf)
+        cutoff = max(OUT_OF_THE_RUNNING * fastest, LONG_CALL_SECONDS)
         running = [name for name in running if name not in peers or best[name] <= cutoff]
     return best
 
@@ -62,7 +64,7 @@ def take_turn(call):
     timer = timeit.Timer(call)
     best = timer.timeit(1)
     # The first call wakes threads and fills caches, so only a very long one may stand alone.
-    if best > 10 * TURN_SECONDS:
+    if best > LONG_CALL_SECONDS:
         return best
     deadline = time.perf_counter() + TURN_SECONDS
     while True:

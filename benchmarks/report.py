@@ -30,7 +30,8 @@ make bench ARGS="--report"               # write this page from the figures kept
   random data. A sample of each result is checked against lanewise's.
 - They take turns for {measure.ROUNDS} rounds ({measure.FEWEST_ROUNDS} if calls are long), and the
   best time counts. A turn starts once the last contender's threads have stopped spinning. A peer
-  that takes over {measure.OUT_OF_THE_RUNNING} times as long as the fastest sits out later rounds.
+  sits out later rounds if its call takes over {1e3 * measure.LONG_CALL_SECONDS:.0f} ms and
+  {measure.OUT_OF_THE_RUNNING} times as long as the fastest peer's.
 - "AVX2" holds lanewise and every peer to that instruction set, each by its own switch.
 - glibc is set to recycle blocks of up to 32 MB and to use huge pages. Without that, PyTorch and JAX
   take up to several times as long on large arrays, in page faults.

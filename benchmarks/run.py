@@ -10,24 +10,24 @@ from benchmarks.measure import measure
 from benchmarks.results import ratio
 
 
-def run(suite, setting, filters, only_peers):
+def run(suite, setting, arguments):
     """The records of the chosen cases, measured in a fresh process held to `setting`."""
     with (
         mock.patch.dict(os.environ, setting.environment()),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
     ):
-        return process.submit(_run_here, suite, setting, filters, only_peers).result()
+        return process.submit(_run_here, suite, setting, arguments).result()
 
 
-def _run_here(suite, setting, filters, only_peers):
+def _run_here(suite, setting, arguments):
     records = []
     for case in load_suite(suite).cases(setting):
-        if not matches(case.labels, filters):
+        if not ((case.by_default or arguments.all) and matches(case.labels, arguments.filters)):
             continue
         if isinstance(case, Figure):
             measured = {"value": float(f"{case.measure():.3g}"), "unit": case.unit}
         else:
-            measured = measure(case, only_peers)
+            measured = measure(case, arguments.peers)
         filled = {key: value for key, value in measured.items() if value not in ([], {})}
         records.append({"setting": str(setting), "labels": case.labels} | filled)
         print(describe(records[-1]), flush=True)

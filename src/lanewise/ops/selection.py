@@ -37,7 +37,7 @@ def where(condition: Value, a: Value, b: Value) -> Value:
 
 
 def _share(dy: Tracer, wins: Tracer, ties: Tracer) -> Any:
-    return where(ties, dy * 0.5, where(wins, dy, 0))
+    return where(wins, where(ties, dy * 0.5, dy), 0)
 
 
 @op(

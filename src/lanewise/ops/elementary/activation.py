@@ -7,9 +7,9 @@ from lanewise.approx.logarithm import log1p_of_small
 from lanewise.approx.rough import rough_exp_factors, rough_softplus_excess
 from lanewise.ir.primitives import clamp, fma, greater, ldexp, lesser, rare, select
 from lanewise.ir.value import Operand, Value
-from lanewise.ops.selection import where
 from lanewise.ops.definition import op
 from lanewise.ops.elementary.hyperbolic import _sech_squared, tanh
+from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS, NUMBERS
 from lanewise.types.element import BFLOAT16, ElementType
 

@@ -10,8 +10,8 @@ from lanewise.approx.logarithm import log_plus
 from lanewise.approx.rough import rough_softplus_excess
 from lanewise.ir.primitives import greater, lesser, rare, select
 from lanewise.ir.value import Value
-from lanewise.ops.selection import where
 from lanewise.ops.definition import op
+from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import ElementType
 

@@ -16,8 +16,8 @@ from lanewise.approx.logarithm import log_plus, log_to_base
 from lanewise.approx.rough import rough_log, rough_log_to_base
 from lanewise.ir.primitives import copysign, is_nan, lesser, select
 from lanewise.ir.value import Value
-from lanewise.ops.selection import where
 from lanewise.ops.definition import op
+from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import ElementType
 

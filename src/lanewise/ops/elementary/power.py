@@ -26,9 +26,9 @@ from lanewise.ir.primitives import (
     trunc,
 )
 from lanewise.ir.value import Value, constant
-from lanewise.ops.selection import where
 from lanewise.ops.definition import op
 from lanewise.ops.elementary.logarithm import log
+from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS, NUMBERS
 from lanewise.types.element import BFLOAT16, ElementType, unsigned
 

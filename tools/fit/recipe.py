@@ -50,6 +50,19 @@ def split(number, element, words=2, bits=None):
     return tuple(parts)
 
 
+def accurate_point(f, inverse, near, element):
+    """Floats (x, y) with x close to `near` and y within 1/256 of a unit of f(x).
+
+    This is Gal's accurate table: its entries need no low word.
+    """
+    y = element.dtype.type(nearest(f(near), element))
+    while True:
+        x = nearest(inverse(mpf(float(y))), element)
+        if abs(f(mpf(x)) - float(y)) < float(np.spacing(y)) / 256:
+            return x, float(y)
+        y *= element.dtype.type(1 - 2**-20)
+
+
 def minimax(f, interval, terms, element, *, known=None, scale=None, double_words=0):
     """Coefficients c, held by `element`, for f(x) ~ known(x) + sum of c[i] x^terms[i].
 

@@ -1,0 +1,70 @@
+"""Exact integer division. No CPU has it for vectors, so the quotient comes from floats."""
+
+from __future__ import annotations
+
+from lanewise.ir.primitives import floor, fma, quotient, rare, select
+from lanewise.ir.value import Value, constant
+from lanewise.types.element import FLOAT32, FLOAT64, INT64, UINT64, ElementType, unsigned
+
+_SMALL_BITS = 49  # Up to here, one float64 product settles a quotient.
+
+
+def floored_quotient(x: Value, y: Value) -> Value:
+    """floor(x / y), wrapped. Dividing by 0 gives 0."""
+    divisor = int(y.node.number or 0)
+    if divisor > 0 and divisor.bit_count() == 1:
+        return x >> divisor.bit_length() - 1
+    if x.type.bits < 64:
+        return _by_constant(x, divisor) if divisor > 0 else _by_reciprocal(x, y)
+    large = (abs(x) | abs(y)).view(UINT64) >= 2**_SMALL_BITS
+    return rare(large, _by_long_division(x, y), _by_reciprocal(x, y))
+
+
+def _by_constant(x: Value, divisor: int) -> Value:
+    """The code generator turns division by a constant into an integer multiplication."""
+    if x.type.kind == "uint":
+        return quotient(x, divisor)
+    sign = x >> x.type.bits - 1  # For negative x, floor(x / d) = ~(~x / d).
+    return quotient((x ^ sign).view(unsigned(x.type.bits)), divisor).view(x.type) ^ sign
+
+
+def _by_reciprocal(x: Value, y: Value) -> Value:
+    """For integers well inside a float's precision. A fixed y is inverted once, outside the loop."""
+    # x / y + 1 / |2 y| has the same floor, and is too far from an integer for rounding to matter.
+    element = FLOAT32 if x.type.bits < 32 else FLOAT64
+    inverse = select(y == 0, 0, 1 / _small_to_float(y, element))
+    less_half = fma(_small_to_float(x, element), inverse, fma(abs(inverse), 0.5, -0.5))
+    return _nearest_integer(less_half).to(x.type)
+
+
+def _by_long_division(x: Value, y: Value) -> Value:
+    """For any 64-bit integers: two digits, each estimated from below in float64."""
+    rest, divisor = abs(x).view(UINT64), abs(y).view(UINT64)
+    inverse = (1 - 2.0**-50) / divisor.to(FLOAT64)
+    total = constant(0, UINT64)
+    for place in (16, 0):
+        estimate = floor(rest.to(FLOAT64) * (inverse * 2.0**-place))
+        digit = _nearest_integer(estimate).view(UINT64) << place
+        total, rest = total + digit, rest - digit * divisor
+    magnitude = select(rest >= divisor, total + 1, total).view(x.type)
+    if x.type.kind == "int":
+        exact = (rest == 0) | (rest == divisor)
+        magnitude = select(x ^ y < 0, select(exact, -magnitude, ~magnitude), magnitude)
+    return select(y == 0, 0, magnitude)
+
+
+def _small_to_float(n: Value, element: ElementType) -> Value:
+    if n.type.bits < 64:
+        return n.to(element)
+    shifter = _shifter(element)  # Only AVX-512 converts vectors of 64-bit integers.
+    return (n.view(INT64) + shifter.bits).view(element) - shifter
+
+
+def _nearest_integer(x: Value) -> Value:
+    shifter = _shifter(x.type)
+    return (x + shifter).bits - shifter.bits
+
+
+def _shifter(element: ElementType) -> Value:
+    """The middle of the floats that are 1 apart, whose bits count like integers."""
+    return constant(1.5 * 2.0**element.fraction_bits, element)

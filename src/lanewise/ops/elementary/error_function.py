@@ -1,0 +1,128 @@
+"""The error function, its complement, and the GELU activation that is built on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from lanewise.approx.coefficients.error_function import (
+    ERF_END,
+    ERF_PIECES,
+    ERFC_LAYOUT,
+    ERFC_PIECES,
+    GELU_SLOPE_PIECES,
+    NORMAL_LAYOUT,
+    NORMAL_TAIL_PIECES,
+    ROUGH_ENDS,
+    ROUGH_ERF,
+    ROUGH_ERFC,
+    ROUGH_NORMAL_TAIL,
+)
+from lanewise.approx.double_word import exact_product
+from lanewise.approx.exponential import Exponential, split_exp
+from lanewise.approx.polynomial import polynomial
+from lanewise.approx.rough import rough_exp2
+from lanewise.ir.primitives import copysign, fma, greater, ldexp, lesser, lookup, select
+from lanewise.ir.value import Operand, Value
+from lanewise.ops.definition import op
+from lanewise.ops.signatures import FLOATS
+from lanewise.types.element import ElementType
+
+__all__ = ["erf", "erfc", "gelu"]
+
+Tables = Sequence[Sequence[float]]
+
+
+@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _erf_slope(x), typical=(-4, 4))
+def erf(x: Value) -> Value:
+    """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
+    # Eight pieces of equal width. The first is an odd series, which keeps tiny results accurate.
+    end = ERF_END[x.type]
+    a = lesser(end * 0.999, abs(x))
+    position = fma(a, 1 / end, 1)
+    piece = position.bits >> x.type.fraction_bits - 3
+    centre, value, *slope = (lookup(table, piece, x.type) for table in ERF_PIECES[x.type])
+    first, h = position < 1.125, a - centre
+    return copysign(fma(h, polynomial(select(first, a * a, h), slope), select(first, a, value)), x)
+
+
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: -dy * _erf_slope(x), typical=(-4, 4))
+def erfc(x: Value) -> Value:
+    """1 - erf(x), accurate where that is tiny."""
+    a, piece = _locate(x, ERFC_LAYOUT[x.type])
+    tail = _gaussian_tail(a, a, piece, ERFC_PIECES[x.type]).rounded()
+    return select(x < 0, 2 - tail, tail)
+
+
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * _gelu_slope(x), typical=(-6, 6))
+def gelu(x: Value) -> Value:
+    """x Phi(x), where Phi is the standard normal distribution function: the exact form of GELU."""
+    # gelu(x) = max(x, 0) - |x| Phi(-|x|)
+    a, piece = _locate(x, NORMAL_LAYOUT[x.type])
+    tail = _gaussian_tail(a, 0.5 * a, piece, NORMAL_TAIL_PIECES[x.type])
+    return greater(-0.0, x) - ldexp(a * tail.unscaled(), tail.n)
+
+
+@erf.narrow
+def _(x: Value, element: ElementType) -> Value:
+    end, _, _ = ROUGH_ENDS[element]
+    a = lesser(end, abs(x))
+    piece = fma(a, 7 / end, 2.0**x.type.fraction_bits).bits
+    return copysign(a * polynomial(a, [lookup(t, piece, x.type) for t in ROUGH_ERF[element]]), x)
+
+
+@erfc.narrow
+def _(x: Value, element: ElementType) -> Value:
+    _, end, _ = ROUGH_ENDS[element]
+    tail = rough_exp2(polynomial(lesser(end, abs(x)), ROUGH_ERFC[element]), element)
+    return select(x < 0, 2 - tail, tail)
+
+
+@gelu.narrow
+def _(x: Value, element: ElementType) -> Value:
+    _, _, end = ROUGH_ENDS[element]
+    a = lesser(end, abs(x))
+    tail = rough_exp2(polynomial(a, ROUGH_NORMAL_TAIL[element]), element)
+    return fma(-a, tail, greater(-0.0, x))
+
+
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: -2 * dy * x * y)
+def _erf_slope(x: Value) -> Value:
+    """2 exp(-x^2) / sqrt(pi)."""
+    a, _ = _locate(x, ERFC_LAYOUT[x.type])
+    return _times_gaussian(2 / math.sqrt(math.pi), a, a)
+
+
+@op(FLOATS, ulp=8, derivative=lambda dy, y, x: dy * (2 - x * x) * _erf_slope(x * 0.5**0.5) / 8**0.5)
+def _gelu_slope(x: Value) -> Value:
+    """Phi(x) + x phi(x), whose values at x and -x add up to 1."""
+    a, piece = _locate(x, NORMAL_LAYOUT[x.type])
+    value, h, slope = _expand(a, piece, GELU_SLOPE_PIECES[x.type])
+    tail = _times_gaussian(fma(h, slope, value), a, 0.5 * a)
+    return select(x < 0, tail, 1 - tail)
+
+
+def _locate(x: Value, layout: Sequence[float]) -> tuple[Value, Value]:
+    """|x|, held to where the tail underflows, and the index of its piece."""
+    scale, offset, end = layout
+    a = lesser(end, abs(x))
+    return a, fma(a, scale, offset).bits >> x.type.fraction_bits - 1
+
+
+def _expand(a: Value, piece: Value, tables: Tables) -> tuple[Value, Value, Value]:
+    """(value, h, slope), where the tabulated function at `a` is value + h slope."""
+    centre, value, *slope = (lookup(table, piece, a.type) for table in tables)
+    return value, a - centre, polynomial(a - centre, slope)
+
+
+def _gaussian_tail(a: Value, b: Value, piece: Value, tables: Tables) -> Exponential:
+    """exp(g(a) - a b) for the tabulated g, with what rounding takes from the exponent put back."""
+    value, h, slope = _expand(a, piece, tables)
+    high = fma(-a, b, fma(h, slope, value))
+    return split_exp(high, fma(h, slope, fma(-a, b, value - high)))
+
+
+def _times_gaussian(factor: Operand, a: Value, b: Value) -> Value:
+    """factor exp(-a b)."""
+    power = split_exp(*exact_product(-a, b))
+    return ldexp(factor * power.unscaled(), power.n)

@@ -1,0 +1,91 @@
+"""Sine, cosine and tangent."""
+
+from __future__ import annotations
+
+from lanewise.approx.angle import MODERATE, Angle, of_angle, reduce_roughly
+from lanewise.approx.coefficients.trigonometric import COS_TAIL, COT_TAIL, ROUGH_COT, ROUGH_SIN, SIN_TAIL
+from lanewise.approx.double_word import DoubleWord, divide, product_plus
+from lanewise.approx.polynomial import polynomial
+from lanewise.ir.primitives import fma, rare, select
+from lanewise.ir.value import Value
+from lanewise.ops.definition import op
+from lanewise.ops.signatures import FLOATS
+from lanewise.types.element import FLOAT16, ElementType
+
+__all__ = ["cos", "sin", "tan"]
+
+
+@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cos(x), typical=(-10, 10))
+def sin(x: Value) -> Value:
+    """The sine of x, in radians."""
+    return _flip_sign(of_angle(_sine, abs(x)), x.bits)
+
+
+@op(FLOATS, ulp=1, derivative=lambda dy, y, x: -dy * sin(x), typical=(-10, 10))
+def cos(x: Value) -> Value:
+    """The cosine of x, in radians."""
+    return of_angle(_sine, abs(x), quarter_turns=1)
+
+
+@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * (1 + y * y), typical=(-10, 10))
+def tan(x: Value) -> Value:
+    """The tangent of x, in radians."""
+    return _flip_sign(of_angle(_tangent, abs(x)), x.bits)
+
+
+@sin.narrow
+def _(x: Value, element: ElementType) -> Value:
+    return _unless_huge(x, element, _rough_sine(x, element, phase=0), sin(x))
+
+
+@cos.narrow
+def _(x: Value, element: ElementType) -> Value:
+    return _unless_huge(x, element, _rough_sine(x, element, phase=0.5), cos(x))
+
+
+@tan.narrow
+def _(x: Value, element: ElementType) -> Value:
+    quadrant, r = reduce_roughly(x, quarter_turns=1)
+    c = polynomial(r * r, (1, *ROUGH_COT[element]))
+    even = quadrant & 1 == 0
+    return _unless_huge(x, element, select(even, r, -c) / select(even, c, r), tan(x))
+
+
+def _rough_sine(x: Value, element: ElementType, phase: float) -> Value:
+    """sin(x + phase pi)."""
+    half_turns, r = reduce_roughly(x, quarter_turns=2, phase=phase)
+    return _flip_sign(r * polynomial(r * r, (1, *ROUGH_SIN[element])), half_turns << 31)
+
+
+def _unless_huge(x: Value, element: ElementType, rough: Value, careful: Value) -> Value:
+    return rough if element is FLOAT16 else rare(abs(x) > MODERATE[x.type], careful, rough)
+
+
+def _sine(angle: Angle) -> Value:
+    # The four quadrants hold sin r, cos r, -sin r and -cos r.
+    quadrant, (r, low) = angle
+    square = _square(angle.rest)
+    sine = r + fma(r * square, polynomial(square, SIN_TAIL[r.type]), low)
+    cosine = fma(square, polynomial(square, COS_TAIL[r.type]), 1)
+    return _flip_sign(select(quadrant & 1 == 0, sine, cosine), quadrant << r.type.bits - 2)
+
+
+def _tangent(angle: Angle) -> Value:
+    # With c = r cot r, whose series converges quickly, the quadrants hold r / c and -c / r in turn.
+    r = angle.rest.normalised()
+    square = _square(r)
+    c = product_plus(square, polynomial(square, COT_TAIL[square.type]), 1)
+    even = angle.quadrant & 1 == 0
+    numerator = DoubleWord(select(even, r.high, c.high), select(even, r.low, c.low))
+    denominator = DoubleWord(select(even, c.high, r.high), select(even, c.low, r.low))
+    ratio = divide(numerator, denominator).rounded()
+    return _flip_sign(ratio, angle.quadrant << square.type.bits - 1)
+
+
+def _square(r: DoubleWord) -> Value:
+    return fma(r.high, r.high, (r.high + r.high) * r.low)
+
+
+def _flip_sign(x: Value, bits: Value) -> Value:
+    """-x where the top bit of `bits` is set, and x elsewhere."""
+    return (x.bits ^ (bits & 1 << x.type.bits - 1)).view(x.type)

@@ -21,7 +21,11 @@ def nearest_to_right_angles(dtype):
             earlier, previous, denominator = 0, 0, 1
             while denominator < 2 ** (limits.nmant + 1):
                 whole, rest = divmod(1 / rest, 1)
-                earlier, previous, denominator = previous, denominator, int(whole) * denominator + previous
+                earlier, previous, denominator = (
+                    previous,
+                    denominator,
+                    int(whole) * denominator + previous,
+                )
             angles += [math.ldexp(earlier, exponent), math.ldexp(previous, exponent)]
     return np.array(angles, dtype)
 
@@ -54,7 +58,7 @@ def test_inverse_functions_give_the_rounded_multiples_of_pi(dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_atan2_is_the_same_all_along_an_axis_or_a_diagonal(dtype):
-    length = np.abs(samples.across_binades(np.random.default_rng(0), dtype, 4096))
+    length = np.abs(samples.across_binades(np.random.default_rng(0), dtype, 4096)).astype(dtype)
     length = length[length > 0]
     zero = np.zeros_like(length)
     rays = [(zero, length), (length, length), (length, zero), (length, -length), (zero, -length)]

@@ -26,7 +26,12 @@ def of_every_length(rng, dtype, count):
 
 def around_multiples(x, y):
     """Dividends close to `x` at which the quotient by `y` steps, with their divisors."""
-    pairs = [(a - a % b + d, b) for a, b in zip(x.tolist(), y.tolist(), strict=True) if b for d in (-1, 0, 1)]
+    pairs = [
+        (a - a % b + d, b)
+        for a, b in zip(x.tolist(), y.tolist(), strict=True)
+        if b
+        for d in (-1, 0, 1)
+    ]
     return [wrapped(list(column), x.dtype) for column in zip(*pairs, strict=True)]
 
 
@@ -53,7 +58,9 @@ def test_integers_around_every_power_of_two(dtype):
 def test_a_literal_divisor(divisor, dtype):
     if divisor < np.iinfo(dtype).min:
         pytest.skip("the divisor does not fit the type")
-    x = np.append(of_every_length(np.random.default_rng(0), dtype, 1000), samples.edge_values(dtype))
+    x = np.append(
+        of_every_length(np.random.default_rng(0), dtype, 1000), samples.edge_values(dtype)
+    )
     quotient, rest = lw.kernel(lambda x: (x // divisor, x % divisor))(x)
     y = np.full_like(x, divisor)
     assert_same(quotient, result("floor_divide", x, y), [x])

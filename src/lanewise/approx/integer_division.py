@@ -29,7 +29,7 @@ def _by_constant(x: Value, divisor: int) -> Value:
 
 
 def _by_reciprocal(x: Value, y: Value) -> Value:
-    """For integers well inside a float's precision. A fixed y is inverted once, outside the loop."""
+    """For integers well inside a float's precision. A fixed y is inverted outside the loop."""
     # x / y + 1 / |2 y| has the same floor, and is too far from an integer for rounding to matter.
     element = FLOAT32 if x.type.bits < 32 else FLOAT64
     inverse = select(y == 0, 0, 1 / _small_to_float(y, element))

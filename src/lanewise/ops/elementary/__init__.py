@@ -3,11 +3,15 @@
 # ruff: noqa: F403
 
 from lanewise.ops.elementary.activation import *
+from lanewise.ops.elementary.error_function import *
 from lanewise.ops.elementary.exponential import *
 from lanewise.ops.elementary.hyperbolic import *
+from lanewise.ops.elementary.hypotenuse import *
+from lanewise.ops.elementary.inverse_trigonometric import *
 from lanewise.ops.elementary.log_space import *
 from lanewise.ops.elementary.logarithm import *
 from lanewise.ops.elementary.nudge import install_nudges as _install_nudges
 from lanewise.ops.elementary.power import *
+from lanewise.ops.elementary.trigonometric import *
 
 _install_nudges()

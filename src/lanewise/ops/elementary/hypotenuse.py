@@ -72,7 +72,7 @@ def _sum_of_squares(x: Value, y: Value) -> Value:
 
 
 def _rescaling(total: Value) -> tuple[Value, Value, Value]:
-    """Whether a sum of squares is out of range, a cure to multiply its sides by, and the inverse."""
+    """Whether a sum of squares is out of range, a factor for its sides if so, and its inverse."""
     element = total.type
     extreme = is_outside(total, 64 * float(element.smallest_normal), float(element.max))
     up = 2.0 ** (element.bias * 7 // 10)

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 from lanewise.approx.angle import MODERATE, Angle, of_angle, reduce_roughly
-from lanewise.approx.coefficients.trigonometric import COS_TAIL, COT_TAIL, ROUGH_COT, ROUGH_SIN, SIN_TAIL
+from lanewise.approx.coefficients.trigonometric import (
+    COS_TAIL,
+    COT_TAIL,
+    ROUGH_COT,
+    ROUGH_SIN,
+    SIN_TAIL,
+)
 from lanewise.approx.double_word import DoubleWord, divide, product_plus
 from lanewise.approx.polynomial import polynomial
 from lanewise.ir.primitives import fma, rare, select

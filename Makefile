@@ -32,5 +32,5 @@ bench-gpu:
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --editable ".[$*]"
+	$(@D)/bin/pip install --quiet --editable ".[$*]"
 	touch $@

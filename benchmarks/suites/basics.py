@@ -6,6 +6,7 @@ itself on one thread. Start-up times are the least of five fresh processes, and 
 `tracemalloc` sees it, which includes NumPy's buffers.
 """
 
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -107,7 +108,10 @@ def start_up():
 
 def milliseconds_in_a_fresh_process(setup, statement):
     program = f"import timeit; print(timeit.timeit({statement!r}, {setup!r}, number=1))"
-    runs = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(5))
+    # With bytecode cached, as it is in an installed package.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, "-c", program]
+    runs = (subprocess.check_output(command, env=environment) for _ in range(5))
     return 1e3 * min(map(float, runs))
 
 

@@ -75,9 +75,7 @@ def _signature(promotion: Promotion, operands: Sequence[OperandType], options: A
     return [operands[0].element], options["dtype"]
 
 
-ELEMENTWISE["cast"] = Elementwise(
-    "cast", _signature, convert, (lambda dy, y, x, **options: dy.to(x.type),)
-)
+ELEMENTWISE["cast"] = Elementwise("cast", _signature, convert, (lambda dy, y, x, **options: dy,))
 
 
 @builtin

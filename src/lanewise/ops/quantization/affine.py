@@ -1,0 +1,178 @@
+"""Affine quantization, in which the integer q stands for (q - zero_point) scale."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lanewise.ir.primitives import clamp, is_nan, select
+from lanewise.ir.value import Value
+from lanewise.ops.definition import op
+from lanewise.ops.quantization.checked import checked, require
+from lanewise.ops.quantization.parameters import (
+    as_given,
+    bounded,
+    integers,
+    is_typed,
+    numbers,
+    quantized_range,
+    quantized_type,
+    scale_beside,
+)
+from lanewise.ops.rounding import check_ties, round
+from lanewise.ops.selection import where
+from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.types.element import (
+    FLOAT32,
+    FLOAT64,
+    FLOAT_TYPES,
+    INT8,
+    INT32,
+    INT64,
+    UINT64,
+    ElementType,
+    element_type,
+)
+from lanewise.types.promotion import ARRAY, OperandType
+
+
+def _nearest(ratio: Value, ties: str) -> Value:
+    nearest: Value = round(ratio, ties=ties)
+    return select(is_nan(ratio), 0, nearest)
+
+
+@op(as_given)
+def _quantize(
+    ratio: Value, zero_point: Value, qmin: Value, qmax: Value, *, ties: str, dtype: ElementType
+) -> Value:
+    # The sum is exact in this type wherever it is not about to be clamped.
+    exact, whole = (FLOAT64, INT64) if dtype.bits == 32 else (ratio.type, INT32)
+    q = _nearest(ratio, ties).to(exact) + zero_point.to(exact)
+    return clamp(q, qmin.to(exact), qmax.to(exact)).to(whole).to(dtype)
+
+
+@checked
+def quantize(
+    x: Any,
+    scale: Any,
+    zero_point: Any = 0,
+    *,
+    dtype: Any = None,
+    ties: str = "even",
+    qmin: Any = None,
+    qmax: Any = None,
+) -> Any:
+    """x / scale, rounded, plus the zero point, clamped to [qmin, qmax]: ONNX's QuantizeLinear.
+
+    The result's type is `dtype`, else the zero point's if it has one, else int8. NaN gives the
+    zero point. Ties go to "even", "away" from zero or "up".
+    """
+    name = "quantize"
+    check_ties(name, ties)
+    if dtype is None:
+        dtype = integers(name, "zero_point", zero_point).type if is_typed(zero_point) else INT8
+    element, x = quantized_type(name, dtype), numbers(name, "x", x)
+    scale = scale_beside(name, scale, operand_type(x))
+    return _quantize(
+        x.to(scale.type) / scale,
+        bounded(name, "zero_point", zero_point, element),
+        *quantized_range(name, qmin, qmax, element),
+        ties=ties,
+        dtype=element,
+    )
+
+
+@op(as_given)
+def _steps_from(q: Value, zero_point: Value, *, dtype: ElementType) -> Value:
+    """q - zero_point, rounded once."""
+    if q.type.bits < 64:
+        wide = INT32 if q.type.bits < 32 else INT64
+        return (q.to(wide) - zero_point.to(wide)).to(dtype)
+    is_below = q < zero_point
+    distance = select(is_below, zero_point - q, q - zero_point).view(UINT64).to(dtype)
+    return select(is_below, -distance, distance)
+
+
+@op(as_given, derivative=lambda dy, y, scale: dy)
+def _or_nan(scale: Value) -> Value:
+    return select((scale > 0) & (scale < math.inf), scale, math.nan)
+
+
+@checked
+def dequantize(q: Any, scale: Any, zero_point: Any = 0, *, dtype: Any = "float32") -> Any:
+    """(q - zero_point) scale: ONNX's DequantizeLinear.
+
+    In a kernel or on a GPU, a scale that is not positive and finite gives NaN.
+    """
+    name = "dequantize"
+    element, q = element_type(dtype), integers(name, "q", q)
+    if element not in FLOAT_TYPES:
+        raise TypeError(f"{name}: dtype is {element}, but must be a float of 16 to 64 bits")
+    scale = scale_beside(name, scale, OperandType(element, ARRAY))
+    steps = _steps_from(q, bounded(name, "zero_point", zero_point, q.type), dtype=scale.type)
+    return (steps * _or_nan(scale)).to(element)
+
+
+@op(as_given, derivative=(None,) * 4)
+def _clamped_steps(
+    ratio: Value, zero_point: Value, qmin: Value, qmax: Value, *, ties: str
+) -> Value:
+    """`quantize` less its zero point, in floats throughout."""
+    zero = clamp(zero_point, qmin, qmax)
+    low, high = ((limit - zero).to(ratio.type) for limit in (qmin, qmax))
+    # An integer has no negative zero, and adding 0 drops one.
+    return clamp(_nearest(ratio, ties), low, high) + 0.0
+
+
+def _is_inside(x: Tracer, scale: Tracer, *grid: Tracer, ties: str) -> Any:
+    return _clamped_steps(x / scale, *grid, ties=ties) == round(x / scale, ties=ties)
+
+
+def _to_x(dy: Tracer, y: Tracer, *operands: Tracer, ties: str) -> Any:
+    return where(_is_inside(*operands, ties=ties), dy, 0)
+
+
+def _to_scale(dy: Tracer, y: Tracer, x: Tracer, scale: Tracer, *grid: Tracer, ties: str) -> Any:
+    steps = _clamped_steps(x / scale, *grid, ties=ties)
+    return dy * where(_is_inside(x, scale, *grid, ties=ties), steps - x / scale, steps)
+
+
+def _to_zero_point(
+    dy: Tracer, y: Tracer, x: Tracer, scale: Tracer, *grid: Tracer, ties: str
+) -> Any:
+    return where(_is_inside(x, scale, *grid, ties=ties) | (x != x), 0, -dy * scale)
+
+
+@op(as_given, derivative=(_to_x, _to_scale, _to_zero_point, None, None))
+def _fake_quantize(
+    x: Value, scale: Value, zero_point: Value, qmin: Value, qmax: Value, *, ties: str
+) -> Value:
+    result: Value = _clamped_steps(x / scale, zero_point, qmin, qmax, ties=ties) * _or_nan(scale)
+    return result
+
+
+@checked
+def fake_quantize(
+    x: Any, scale: Any, zero_point: Any = 0, *, qmin: Any, qmax: Any, ties: str = "even"
+) -> Any:
+    """`quantize` and then `dequantize`, in x's float type, for training with quantization.
+
+    The gradient to x is 1 where the rounded value lies in [qmin, qmax], and 0 elsewhere. Those to
+    the scale and the zero point are learned step size quantization's. To be learned, the zero
+    point may be a float, which is rounded to nearest.
+    """
+    name = "fake_quantize"
+    check_ties(name, ties)
+    x = numbers(name, "x", x)
+    if not x.type.is_float:
+        raise TypeError(f"{name}: x is {x.type}, but must be of a float type")
+    if qmin is None or qmax is None:
+        raise TypeError(f"{name}: qmin and qmax must be integers, not None")
+    scale = scale_beside(name, scale, operand_type(x))
+    is_short = all(type(limit) is int and abs(limit) <= 2**23 for limit in (qmin, qmax))
+    exact = FLOAT32 if is_short else FLOAT64
+    low, high = (limit.to(exact) for limit in quantized_range(name, qmin, qmax, INT64))
+    zero = numbers(name, "zero_point", zero_point)
+    whole = round(zero).to(exact)
+    require("zero_point", zero, (whole >= low) & (whole <= high), "from qmin to qmax")
+    return _fake_quantize(x.to(scale.type), scale, whole, low, high, ties=ties).to(x.type)

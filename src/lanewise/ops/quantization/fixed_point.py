@@ -1,0 +1,86 @@
+"""Integer arithmetic that rounds and saturates, as fixed-point hardware does."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lanewise.ir import primitives
+from lanewise.ir.primitives import lesser, select
+from lanewise.ir.value import Value, constant
+from lanewise.ops.definition import op
+from lanewise.ops.quantization.checked import checked
+from lanewise.ops.quantization.parameters import as_given, bounded, integers
+from lanewise.ops.rounding import check_ties
+from lanewise.ops.signatures import uniform
+from lanewise.types.element import ElementType, signed, unsigned
+from lanewise.types.promotion import Promotion
+
+
+def _integer(promotion: Promotion, element: ElementType) -> ElementType:
+    if not element.is_integer:
+        raise TypeError("takes integers that have a common integer type")
+    return element
+
+
+def _up_to_32_bits(promotion: Promotion, element: ElementType) -> ElementType:
+    if _integer(promotion, element).bits > 32:
+        raise TypeError("takes integers of 8, 16 or 32 bits")
+    return element
+
+
+@op(uniform(_integer))
+def add_saturate(a: Value, b: Value) -> Value:
+    """a + b, clamped to the integer type."""
+    return primitives.add_saturate(a, b)
+
+
+@op(uniform(_integer))
+def subtract_saturate(a: Value, b: Value) -> Value:
+    """a - b, clamped to the integer type."""
+    return primitives.subtract_saturate(a, b)
+
+
+@op(uniform(_up_to_32_bits))
+def round_mulh_saturate(a: Value, b: Value) -> Value:
+    """The product of two fixed-point fractions: a b / 2^d to nearest, ties up, saturated.
+
+    d is the type's bits, less one if it is signed. On signed types this is Arm's SQRDMULH, where
+    MIN times MIN gives MAX. It takes integers of 8, 16 or 32 bits.
+    """
+    element = a.type
+    is_signed = element.kind == "int"
+    wide, d = (signed if is_signed else unsigned)(2 * element.bits), element.bits - is_signed
+    product = (a.to(wide) * b.to(wide) + (1 << (d - 1))) >> d
+    return (lesser(product, int(element.max)) if is_signed else product).to(element)
+
+
+def shift_to_nearest(x: Value, k: Value, ties: str) -> Value:
+    """x / 2^k to nearest, for an unsigned k from 0 to the width of x."""
+    floor = x >> k.view(x.type)
+    mask = ~(constant(-1, k.type) << k)
+    remainder, below_half = x.view(k.type) & mask, mask >> 1
+    # The remainder must be more than a half where a tie goes down.
+    if ties == "even":
+        below_half += ~floor.view(k.type) & 1
+    elif ties == "away":
+        below_half = select(x < 0, below_half + 1, below_half)
+    return select(remainder > below_half, floor + 1, floor)
+
+
+@op(as_given)
+def _rounding_shift_right(x: Value, k: Value, *, ties: str) -> Value:
+    return select(k > x.type.bits, 0, shift_to_nearest(x, k, ties))
+
+
+@checked
+def rounding_shift_right(x: Any, k: Any, *, ties: str = "away") -> Any:
+    """x / 2^k to nearest, with ties "away" from zero, "up" or to "even", in x's integer type.
+
+    k may be any integer from 0 up. In a kernel or on a GPU, a negative k counts as 0.
+    """
+    name = "rounding_shift_right"
+    check_ties(name, ties)
+    x = integers(name, "x", x)
+    k = bounded(name, "k", k, unsigned(x.type.bits), (0, math.inf))
+    return _rounding_shift_right(x, k, ties=ties)

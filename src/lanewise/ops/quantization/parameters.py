@@ -1,0 +1,115 @@
+"""The arguments of quantization functions, as traced arrays of known types and ranges."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise.ops.cast import cast
+from lanewise.ops.definition import operand
+from lanewise.ops.quantization.checked import require
+from lanewise.trace.context import ACTIVE, literal
+from lanewise.trace.term import Typing
+from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.types.element import STORAGE_TYPES, ElementType, element_type
+from lanewise.types.promotion import ARRAY, OperandType, Promotion
+
+
+def as_given(promotion: Promotion, operands: Sequence[OperandType], options: Any) -> Typing:
+    """The signature of an operation whose operands are converted already."""
+    elements = [each.element for each in operands]
+    return elements, options.get("dtype", elements[0])
+
+
+def number(value: int | float, element: ElementType, *, compiled_in: bool = False) -> Tracer:
+    trace = ACTIVE.get()
+    assert trace is not None
+    return Tracer(trace, literal(value, element) if compiled_in else trace.number(value, element))
+
+
+def is_typed(value: Any) -> bool:
+    """Whether `value` has a type of its own, as Python's numbers and lists of them do not."""
+    if type(value) is Tracer:
+        return not value.is_weak
+    return type(value) not in (int, float, list, tuple, range)
+
+
+def numbers(function: str, name: str, value: Any) -> Tracer:
+    """An argument that may hold integers or floats."""
+    try:
+        array = operand(value)
+    except TypeError as error:
+        raise TypeError(f"{function}: {name}: {error}") from None
+    if array.type.kind == "bool" or array.type in STORAGE_TYPES:
+        raise TypeError(f"{function}: {name} is {array.type}; `cast` it to a type for arithmetic")
+    return array
+
+
+def integers(function: str, name: str, value: Any) -> Tracer:
+    """An argument that must hold integers."""
+    array = numbers(function, name, value)
+    if not array.type.is_integer:
+        raise TypeError(f"{function}: {name} is {array.type}, but must be of an integer type")
+    return array
+
+
+def bounded(
+    function: str,
+    name: str,
+    value: Any,
+    element: ElementType,
+    limits: tuple[int, float] | None = None,
+) -> Tracer:
+    """Integers that are required to lie within `limits`, by default `element`'s, as `element`.
+
+    Those that do not fit `element` are clamped to it.
+    """
+    low, high = limits or (int(element.min), int(element.max))
+    wording = f"{low} or more" if high == math.inf else f"from {low} to {high}"
+    if type(value) is int:
+        require(name, value, low <= value <= high, wording)
+        return number(min(max(value, int(element.min)), int(element.max)), element)
+    array = integers(function, name, value)
+    if int(array.type.min) < low:
+        require(name, array, array >= low, wording)
+    if int(array.type.max) > high:
+        require(name, array, array <= high, wording)
+    clamped: Tracer = cast(array, element, saturate=True)
+    return clamped
+
+
+def quantized_type(function: str, dtype: Any) -> ElementType:
+    element = element_type(dtype)
+    if not element.is_integer or element.bits > 32:
+        raise TypeError(f"{function}: dtype is {element}, but must be an integer of 8 to 32 bits")
+    return element
+
+
+def quantized_range(
+    function: str, qmin: Any, qmax: Any, element: ElementType
+) -> tuple[Tracer, Tracer]:
+    """`qmin` and `qmax` as `element`, whose own limits stand in for None."""
+    if type(qmin) is int and type(qmax) is int and qmin > qmax:
+        raise ValueError(f"{function}: qmin is {qmin}, but must be at most qmax, which is {qmax}")
+    low, high = (
+        number(int(limit), element, compiled_in=True)
+        if value is None
+        else bounded(function, name, value, element)
+        for name, value, limit in (("qmin", qmin, element.min), ("qmax", qmax, element.max))
+    )
+    if qmin is not None and qmax is not None and (type(qmin), type(qmax)) != (int, int):
+        require("qmin", low, low <= high, "at most qmax")
+    return low, high
+
+
+def scale_beside(function: str, scale: Any, other: OperandType) -> Tracer:
+    """`scale` in the float type that it meets `other` in, which is float32 or float64."""
+    array = numbers(function, "scale", scale)
+    promotion = array.trace.promotion
+    given = [other, operand_type(array)] if is_typed(scale) else [other._replace(strength=ARRAY)]
+    element = promotion.floating(promotion.common(given)).carrier
+    # PyTorch would have made a Python float a float32 on the way to float64.
+    array = number(scale, element) if type(scale) in (int, float) else array.to(element)
+    require("scale", array, (array > 0) & (array < math.inf), f"positive and finite in {element}")
+    return array

@@ -1,0 +1,130 @@
+"""Scaling an int32 accumulator by a real number, in integer arithmetic alone."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lanewise.ir.primitives import clamp, copysign, exponent, greater, rare, select, significand
+from lanewise.ir.value import Value, constant
+from lanewise.ops.definition import op
+from lanewise.ops.quantization.checked import checked, require
+from lanewise.ops.quantization.fixed_point import round_mulh_saturate, shift_to_nearest
+from lanewise.ops.quantization.parameters import (
+    as_given,
+    bounded,
+    integers,
+    is_typed,
+    number,
+    numbers,
+    quantized_range,
+    quantized_type,
+)
+from lanewise.ops.rounding import round
+from lanewise.ops.signatures import uniform
+from lanewise.types.element import FLOAT64, INT32, INT64, UINT32, ElementType
+
+_SHIFTS = -31, 30
+_MIN, _MAX = -(2**31), 2**31 - 1
+_FROM_FLOAT64 = uniform(lambda promotion, element: FLOAT64, INT32)
+
+
+def _split(r: Value) -> tuple[Value, Value]:
+    m = round(copysign(significand(r), r) * 2.0**30, ties="away")
+    carries = m == 2.0**31
+    m, s = select(carries, 2.0**30, m), exponent(r) + 1 + carries.to(FLOAT64)
+    has_pair = (s >= _SHIFTS[0]) & (s < math.inf)
+    return select(has_pair, m, 0).to(INT32), select(has_pair, s, 0).to(INT32)
+
+
+@op(_FROM_FLOAT64)
+def _multiplier(r: Value) -> Value:
+    return _split(r)[0]
+
+
+@op(_FROM_FLOAT64)
+def _shift(r: Value) -> Value:
+    return _split(r)[1]
+
+
+@checked
+def quantize_multiplier(r: Any) -> Any:
+    """The int32 pair (m, s) that `requantize` takes, with r = m 2^(s - 31) as TFLite rounds it.
+
+    0, and any r whose s would be below -31, give (0, 0). So does an r that is not finite, in a
+    kernel or on a GPU.
+    """
+    r = number(r, FLOAT64) if type(r) is float else numbers("quantize_multiplier", "r", r)
+    require("r", r, abs(r.to(FLOAT64)) < math.inf, "finite")
+    return _multiplier(r), _shift(r)
+
+
+def _rounded_once(x: Value, m: Value, s: Value) -> Value:
+    count = (31 - s).to(INT64)
+    return (x.to(INT64) * m.to(INT64) + (constant(1, INT64) << (count - 1))) >> count
+
+
+def _rounded_twice(x: Value, m: Value, s: Value) -> Value:
+    left, right = greater(s, 0), greater(-s, 0)
+    lowest = constant(_MIN, INT32) >> left
+    x = rare(s > 0, select(x > ~lowest, _MAX, greater(x, lowest) << left), x)
+    return shift_to_nearest(round_mulh_saturate(x, m), right.view(UINT32), "away")
+
+
+_ROUNDINGS = {"double": _rounded_twice, "single": _rounded_once}
+
+
+@op(as_given)
+def _requantize(
+    x: Value,
+    m: Value,
+    s: Value,
+    zero_point: Value,
+    qmin: Value,
+    qmax: Value,
+    *,
+    rounding: str,
+    dtype: ElementType,
+) -> Value:
+    scaled = _ROUNDINGS[rounding](x, m, clamp(s, *_SHIFTS))
+    wide = INT64 if dtype.bits == 32 else scaled.type
+    zero, low, high = (each.to(wide) for each in (zero_point, qmin, qmax))
+    # Clamping comes first, so that the sum cannot overflow.
+    return (clamp(scaled.to(wide), low - zero, high - zero) + zero).to(dtype)
+
+
+@checked
+def requantize(
+    x: Any,
+    m: Any,
+    s: Any,
+    zero_point: Any = 0,
+    *,
+    rounding: str,
+    dtype: Any = "int8",
+    qmin: Any = None,
+    qmax: Any = None,
+) -> Any:
+    """The int32 x times m 2^(s - 31), rounded, plus the zero point, clamped to [qmin, qmax].
+
+    rounding="double" is gemmlowp's: `round_mulh_saturate` of m and x shifted left by max(s, 0),
+    saturating, then `rounding_shift_right` by max(-s, 0) with ties away from zero.
+    rounding="single" rounds the exact product once, with ties up.
+
+    s is from -31 to 30. In a kernel or on a GPU it is clamped to that.
+    """
+    name = "requantize"
+    if rounding not in tuple(_ROUNDINGS):
+        raise ValueError(f"{name}: rounding is {rounding!r}, but must be 'double' or 'single'")
+    if is_typed(x) and int((x := integers(name, "x", x)).type.max) > _MAX:
+        raise TypeError(f"{name}: x is {x.type}, but must be int32 or narrower")
+    element = quantized_type(name, dtype)
+    return _requantize(
+        bounded(name, "x", x, INT32),
+        bounded(name, "m", m, INT32),
+        bounded(name, "s", s, INT32, _SHIFTS),
+        bounded(name, "zero_point", zero_point, element),
+        *quantized_range(name, qmin, qmax, element),
+        rounding=rounding,
+        dtype=element,
+    )

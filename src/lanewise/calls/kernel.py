@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Container, Hashable
+from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -181,6 +182,11 @@ class Kernel:
         except (TraceError, ValueError) as error:
             raise type(error)(f"{self.__name__}: {error}") from None
 
+    @functools.cached_property
+    def backward(self) -> Kernel:
+        """`backward(dy, *inputs, out=None)`: each input's gradient, in one fused pass."""
+        return _backward(self)
+
     def inspect(self, /, *args: Any, form: str = "graph", **kwargs: Any) -> str:
         """What a call would run, as "graph", "llvm", "asm" or "ptx". PTX needs no GPU."""
         if form not in _FORMS:
@@ -202,6 +208,16 @@ class BoundKernel(functools.partial[Any]):
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self.func, name)
         return functools.partial(attribute, *self.args) if name == "inspect" else attribute
+
+    @property
+    def backward(self) -> Kernel:
+        return _backward(self)
+
+
+def _backward(function: Kernel | BoundKernel) -> Kernel:
+    # Differentiation is written with the operations, which are themselves kernels.
+    backward: Kernel = import_module("lanewise.ops.gradients").Backward(function)
+    return backward
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -12,12 +12,13 @@ import numpy as np
 
 from lanewise.passes.program import Program
 from lanewise.passes.stages import cut_into_stages
+from lanewise.runtime.gpu.launches import GPU
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.native import default_float_mode
 from lanewise.runtime.plan import Device, Plan, Targets, make_plan
 from lanewise.trace.errors import TraceError
 from lanewise.trace.graph import Graph
-from lanewise.trace.term import Shape
+from lanewise.trace.term import Shape, Term
 from lanewise.types.element import ElementType
 from lanewise.types.promotion import NUMPY_PROMOTION, Promotion
 
@@ -71,6 +72,9 @@ class Library(ABC):
     def is_writable(self, array: Any) -> bool:
         return True
 
+    def record(self, term: Term) -> Term:
+        return term
+
     def present(self, result: Any) -> Any:
         """A new array as the caller gets it."""
         return result
@@ -84,7 +88,10 @@ class Library(ABC):
     ) -> str:
         if form == "graph":
             return str(graph)
-        return self.device.describe(self.plan(graph, arrays, targets).executable, form)
+        device = GPU if form == "ptx" else self.device
+        strides = tuple(map(self.strides, arrays))
+        plan = make_plan(device, program_of(graph), graph.shapes, strides, targets)
+        return device.describe(plan.executable, form)
 
     def evaluate(
         self, graph: Graph, arrays: Sequence[Any], targets: Targets, updated: Collection[int] = ()

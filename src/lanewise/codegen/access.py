@@ -38,6 +38,11 @@ class Access:
         step, misfit = divmod(stride, element.itemsize)
         return Access(element, "strided" if misfit else _PATTERNS.get(step, "strided"))
 
+    @property
+    def step(self) -> int | None:
+        """The stride in bytes, if the pattern fixes it."""
+        return _STEPS[self.pattern] * self.type.itemsize if self.pattern in _STEPS else None
+
 
 class Strip:
     """An operand along the vector axis: element i is at `start + i * stride`."""
@@ -46,11 +51,8 @@ class Strip:
         self._target, self._function = target, start.function
         self._type, self._pattern = access.type, access.pattern
         self._memory = memory_type(access.type)
-        step = _STEPS.get(access.pattern)
         self._start = start
-        self._stride = (
-            stride if step is None else self._function.operand(step * access.type.itemsize)
-        )
+        self._stride = stride if access.step is None else self._function.operand(access.step)
 
     def address(self, i: Register | int) -> Register:
         return self._start + self._stride * i

@@ -83,7 +83,9 @@ def define_pool(module: Module, target: Target) -> None:
         _take_chunks(function, target)
     with module.define("void", "join_team", ["ptr"], "internal") as function:
         (job,) = function.parameters
-        function.call("void", "take_chunks", job, _atomic("add", job.word(_Job.TICKETS), 1))
+        ticket = _atomic("add", job.word(_Job.TICKETS), 1)
+        with function.when(ticket < job[_Job.THREADS]):
+            function.call("void", "take_chunks", job, ticket)
     with module.define("void", "worker", ["ptr"], "internal") as function:
         _worker(function, target)
     with module.define("void", "share_with_pool", ["ptr", "i64"], "internal") as function:
@@ -249,5 +251,6 @@ def _run_job(job: Register, team: Register, work: Register) -> None:
             if ours:
                 function.call("void", "share_with_pool", job, work)
             else:
-                count, flags = threads.cast("trunc", "i32"), function.constant("i32", 0)
-                function.call("void", team, function.symbol("join_team"), job, count, flags)
+                # The team's default size: any other would make it end and restart threads.
+                default = function.constant("i32", 0)
+                function.call("void", team, function.symbol("join_team"), job, default, default)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from lanewise.trace.graph import MAX_TERMS, too_many_terms
 from lanewise.trace.term import INPUT, LITERAL, SCALAR, Operation, Shape, Term
-from lanewise.types.element import ElementType
+from lanewise.types.element import BOOL, ElementType
 from lanewise.types.encoding import Number, encode
 from lanewise.types.promotion import Promotion
 
@@ -27,6 +27,9 @@ class Dialect(Protocol):
         """`value` as one of the library's arrays; `TypeError` if it cannot be one."""
 
     def describe(self, array: Any) -> tuple[ElementType, Shape]: ...
+
+    def record(self, term: Term) -> Term:
+        """A new term as the library's current mode, such as `no_grad`, would have it."""
 
 
 class Trace:
@@ -57,7 +60,7 @@ class Trace:
         self._terms += 1
         if self._terms > MAX_TERMS:
             raise too_many_terms()
-        return Term(operation, args, element, shape, detail)
+        return self.dialect.record(Term(operation, args, element, shape, detail))
 
     def input(self, array: Any) -> Term:
         self.arrays.append(array)
@@ -74,6 +77,8 @@ class Trace:
             raise OverflowError(f"Python integer {number} out of bounds for {element}")
         if id(number) in self.literals:
             return literal(number, element)
+        if element is BOOL:
+            number = bool(number)
         return Term(SCALAR, (), element, (), float(number) if element.is_float else int(number))
 
 

@@ -272,7 +272,9 @@ def apply(
         for operand, element in zip(operands, elements, strict=True)
     )
     shape = broadcast_shapes(operation.name, tuple(arg.shape for arg in args))
-    return Tracer(trace, trace.term(operation, args, result, shape, options))
+    tracer = Tracer(trace, trace.term(operation, args, result, shape, options))
+    tracer.is_weak = not shape and all(strength == PYTHON_SCALAR for _, strength in given)
+    return tracer
 
 
 def convert(trace: Trace, term: Term, element: ElementType) -> Term:

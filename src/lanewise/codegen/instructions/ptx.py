@@ -1,0 +1,39 @@
+"""NVIDIA GPUs. Nothing here may be approximate, flush subnormals or fuse a multiply and an add."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.vectors import lanes_of, vector
+from lanewise.ir.node import Node
+from lanewise.types.element import BFLOAT16
+
+
+class Ptx(Target):
+    """A vector is a few elements of one thread. The driver translates sm_80 for later chips."""
+
+    name = "ptx"
+    triple = "nvptx64-nvidia-cuda"
+    cpu = "sm_80"
+    table_space = "addrspace(1)"
+    pointer: ClassVar[str] = "ptr addrspace(1)"
+    entry_prefix: ClassVar[str] = "ptx_kernel"
+
+    def special_register(self, function: Function, name: str) -> Register:
+        """The thread's number in its block ("tid"), or the block's in the grid ("ctaid")."""
+        return function.call("i32", f"llvm.nvvm.read.ptx.sreg.{name}.x")
+
+    def lacks(self, node: Node) -> bool:
+        return not _rounds_to_bfloat16(node) and super().lacks(node)
+
+    def emit_convert(self, node: Node, x: Register) -> Register:
+        if not _rounds_to_bfloat16(node):
+            return super().emit_convert(node, x)
+        rounded = x.cast("fptrunc", vector(lanes_of(x), "bfloat"))
+        return rounded.cast("bitcast", vector(lanes_of(x), "i16"))
+
+
+def _rounds_to_bfloat16(node: Node) -> bool:
+    return node.primitive == "convert" and node.type is BFLOAT16

@@ -1,0 +1,59 @@
+"""Every function and type as PTX: NVIDIA's assembler takes it, and it is exact."""
+
+import re
+import subprocess
+from collections import defaultdict
+from importlib.metadata import files
+from itertools import count
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import lanewise as lw
+from tests.digests.cases import CASES
+
+# What rounds differently from the CPU: approximations, flushing, and operations without a
+# rounding mode, which the assembler is free to fuse.
+INEXACT = re.compile(
+    r"\.approx|\.ftz|\.full|\b(add|sub|mul|mad)\.f(32|64)|\bcall\b|\.extern|\batom\."
+)
+CASES_PER_KERNEL = 16
+
+
+def _groups():
+    """Cases on the same inputs share a kernel, since the assembler is slow to start."""
+    by_types = defaultdict(list)
+    for case in CASES:
+        by_types[case.types].append(case)
+    for types, cases in by_types.items():
+        for number, start in zip(count(), range(0, len(cases), CASES_PER_KERNEL)):
+            yield pytest.param(cases[start:][:CASES_PER_KERNEL], id=f"{'-'.join(types)}-{number}")
+
+
+def assert_exact_and_assembles(ptx, folder):
+    assert not INEXACT.search(ptx)
+    ptxas = next(f.locate() for f in files("nvidia-cuda-nvcc-cu12") if f.stem == "ptxas")
+    for number, module in enumerate(ptx.split(".version")[1:]):
+        source = folder / f"{number}.ptx"
+        source.write_text(".version" + module)
+        for architecture in ("sm_80", "sm_90"):
+            command = [ptxas, "-O0", "-arch", architecture, source, "-o", folder / "cubin"]
+            subprocess.run(command, check=True)
+
+
+@pytest.mark.parametrize("cases", _groups())
+def test_every_function_and_type(cases, tmp_path):
+    kernel = lw.kernel(lambda *arrays: [case.call(lw, *arrays) for case in cases])
+    # Every other element, for one lane to a vector: that is the least code.
+    inputs = [array[:200:2] for array in cases[0].inputs()]
+    assert_exact_and_assembles(kernel.inspect(*inputs, form="ptx"), tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+def test_dense_data_moves_sixteen_bytes_at_a_time(dtype, tmp_path):
+    x = np.ones(1000, dtype)
+    ptx = lw.kernel(lambda a, b: a * b + np.exp(a)).inspect(x, x, form="ptx")
+    for instruction in ("ld", "st"):
+        assert re.search(rf"{instruction}\.global\.(v4\.[bfu]32|v2\.[bfu]64)", ptx)
+    assert_exact_and_assembles(ptx, tmp_path)

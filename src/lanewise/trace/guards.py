@@ -70,7 +70,7 @@ class Dependencies:
             return False
 
     def _visit(self, value: Any) -> None:
-        if id(value) in self._seen or id(value) in _PURE_IDS or isinstance(value, np.ufunc):
+        if id(value) in self._seen or id(value) in _PURE_IDS or isinstance(value, np.ufunc | type(np.where)):
             return
         self._seen.add(id(value))
         if isinstance(value, tuple):

@@ -1,0 +1,185 @@
+"""Each NumPy and SciPy spelling gives, in a kernel, what it gives outside one."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import lanewise as lw
+
+EDGES = [-np.inf, -30.5, -2.5, -1, -0.3, -0.0, 0, 1e-9, 0.5, 0.50001, 1, 1.5, 7.25, np.inf, np.nan]
+
+
+def assert_alike(function, *args, rtol=None):
+    """The kernel's results and its effect on the arguments are the function's."""
+    ours, theirs = ([a.copy() if isinstance(a, np.ndarray) else a for a in args] for _ in "ab")
+    with np.errstate(all="ignore"):
+        expected = function(*theirs)
+    got = lw.kernel(function)(*ours)
+    results = [got, expected] if isinstance(expected, tuple) else [(got,), (expected,)]
+    for a, b in zip((*results[0], *ours), (*results[1], *theirs), strict=True):
+        a, b = np.asarray(a), np.asarray(b)
+        assert (a.dtype, a.shape) == (b.dtype, b.shape)
+        if a.dtype.kind == "f":
+            np.testing.assert_allclose(a, b, rtol=rtol or 8 * np.finfo(a.dtype).eps)
+        else:
+            np.testing.assert_array_equal(a, b)
+
+
+def grid(dtype):
+    x, y = np.meshgrid(np.array(EDGES, dtype), np.array(EDGES, dtype))
+    return x, y
+
+
+def names(module, text):
+    return [pytest.param(getattr(module, name), id=name) for name in text.split()]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "ufunc",
+    names(np, "fabs conjugate deg2rad degrees fmax fmin heaviside float_power modf divmod")
+    + names(np, "absolute arctan2 power true_divide mod rint logaddexp2")
+    + names(special, "erf erfc expit log_expit xlogy xlog1py expm1 log1p exp2 exp10 logit")
+    + names(special, "entr rel_entr kl_div huber pseudo_huber exprel boxcox boxcox1p inv_boxcox"),
+)
+def test_ufuncs(ufunc, dtype):
+    x, y = grid(dtype)
+    if ufunc is special.kl_div:  # Its terms cancel where x is near y.
+        y = y * 3
+    assert_alike(lambda *a: ufunc(*a), *(x, y)[: ufunc.nin], rtol=200 * np.finfo(dtype).eps)
+
+
+def test_ndtr_holds_in_the_left_tail():
+    assert_alike(lambda x: special.ndtr(x), np.linspace(-12, 6, 50, dtype="float32"))
+
+
+def test_scipy_keeps_its_own_result_types():
+    assert_alike(lambda n: special.expit(n), np.arange(-3, 4, dtype="int16"))
+    assert_alike(lambda x: special.erf(x), np.linspace(-1, 1, 5, dtype="float16"))
+
+
+ELEMENTWISE = {
+    "round": lambda x, y: (np.round(x), x.round(1), np.around(x * 10, -1)),
+    "round of integers": lambda x, y: np.round((x > 0) * 15, -1),
+    "fix": lambda x, y: np.fix(x),
+    "clip": lambda x, y: (np.clip(x, -1, 1), x.clip(max=y), np.clip(0.5, x, None)),
+    "isclose": lambda x, y: (np.isclose(x, y, 1e-4), np.isclose(x, 1, equal_nan=True)),
+    "infinities": lambda x, y: (np.isposinf(x), np.isneginf(x)),
+    "nan_to_num": lambda x, y: (np.nan_to_num(x), np.nan_to_num(y, False, 1, 2, -3)),
+    "select": lambda x, y: np.select([x > 1, y > 0], [x, 2], default=-1),
+    "piecewise": lambda x, y: np.piecewise(x, [x < 0, x > 1], [np.exp, 3, lambda v: -v]),
+    "copyto": lambda x, y: np.copyto(x, y, where=y > 0) or np.putmask(y, x > 1, 4) or x,
+    "polyval": lambda x, y: np.polyval([2, 0.5, -1], np.clip(x, -1, 1)),
+    "isin": lambda x, y: np.isin(x, [1, 1.5]),
+    "like": lambda x, y: (np.zeros_like(x), np.ones_like(x, "i2"), np.full_like(x > 0, 2.5, int)),
+    "out and where": lambda x, y: np.add(x, 1, out=y, where=x > 0),
+    "dtype": lambda x, y: (np.add(x, y, dtype="float64"), np.fabs(x, dtype=np.float64)),
+    "attributes": lambda x, y: x.astype(y.dtype) * x.ndim + x.shape[0] / x.size + x.real.itemsize,
+    "result_type": lambda x, y: x.astype(np.result_type(x, 1.0, np.int32)),
+    "broadcast": lambda x, y: np.broadcast_arrays(x, 2)[1] + np.broadcast_to(y, (2, *y.shape)),
+    "axes": lambda x, y: x.T[None] * np.moveaxis(y[..., None], -1, 0).squeeze().reshape(1, 15, -1),
+    "outer": lambda x, y: np.subtract.outer(x, y),
+}
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_functions_and_methods(name):
+    assert_alike(ELEMENTWISE[name], *grid("float32"))
+
+
+def test_sinc():
+    assert_alike(lambda x: np.sinc(x), np.array([-2.5, 0, 1e-30, 0.3]))
+
+
+def constant_under_mask(x):
+    y = x.copy()
+    y[x < 0] = 0
+    return y
+
+
+def function_under_mask(x):
+    y = np.empty_like(x)
+    y[x > 0] = np.log(x[x > 0]) * 2
+    y[~(x > 0)] = np.ones_like(x[~(x > 0)])
+    return y
+
+
+def update_under_mask(x):
+    x[np.isfinite(x)] += 1
+
+
+def nested_masks(x):
+    part = x[x > 0]
+    part[part > 1] = np.sqrt(part[part > 1])
+    x[x > 0] = part
+
+
+def rows_under_mask(x):
+    rows = np.arange(len(x)) % 2 == 0
+    x[rows] = x[rows, :] * np.arange(15, dtype="float32")
+
+
+def assignment_casts(x):
+    n = np.zeros_like(x, dtype=np.int32)
+    n[abs(x) < 9] = x[abs(x) < 9]
+    x[...] = n
+    x[:] *= 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        constant_under_mask,
+        function_under_mask,
+        update_under_mask,
+        nested_masks,
+        rows_under_mask,
+        assignment_casts,
+    ],
+)
+def test_mask_idioms(function):
+    assert_alike(function, grid("float32")[0])
+
+
+def other_mask(x):
+    x[x > 0] = x[x < 0]
+
+
+def whole_array_under_mask(x):
+    x[x > -9] = x
+
+
+def update_of_viewed(x):
+    column = x[:, None]
+    x += 1
+    return column
+
+
+REFUSED = {
+    "selection returned": (lambda x: x[x > 0] * 2, "y[mask] = f(x[mask])"),
+    "its length": (lambda x: x * len(x[x > 0]), "length of `x[mask]`"),
+    "another mask": (other_mask, "same mask"),
+    "no mask": (whole_array_under_mask, "same mask"),
+    "view": (update_of_viewed, "shares memory"),
+    "slice": (lambda x: x[1:], "Index outside"),
+    "element": (lambda x: x[0], "Index outside"),
+    "indices": (lambda x: np.where(x > 0), "np.where(mask, a, b)"),
+    "function": (lambda x: np.sort(x), "numpy.sort"),
+    "ufunc": (lambda x: special.gamma(x), "gamma"),
+    "ufunc method": (lambda x: np.subtract.reduce(x), "subtract.reduce"),
+    "method": (lambda x: x.tolist(), "`.tolist`"),
+    "keyword": (lambda x: np.zeros_like(x, order="F"), "'order'"),
+    "ufunc keyword": (lambda x: np.exp(x, casting="unsafe"), "casting='unsafe'"),
+    "same name": (lambda x: special.round(x), "round"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals_show_the_line_and_a_way_out(name):
+    function, hint = REFUSED[name]
+    x = np.array([-1.0, 2.0])
+    with pytest.raises(lw.TraceError) as raised:
+        lw.kernel(function)(x)
+    assert hint in str(raised.value)
+    assert __file__ in str(raised.value)
+    assert x.tolist() == [-1, 2]

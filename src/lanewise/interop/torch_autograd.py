@@ -1,0 +1,226 @@
+"""Graphs as nodes of PyTorch's autograd.
+
+A node saves only its inputs. Its backward pass is the gradient of its graph, which is a graph
+again, and so is a node of the same kind when a higher derivative is asked for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from lanewise.interop.torch_tensors import Tensors
+from lanewise.ir.node import postorder
+from lanewise.ops.gradients import gradients, stop_gradient, straight_through
+from lanewise.runtime.native import default_float_mode
+from lanewise.runtime.plan import Targets
+from lanewise.trace.context import ACTIVE, Trace
+from lanewise.trace.graph import Graph
+from lanewise.trace.term import INPUT, Shape, Term
+from lanewise.trace.tracer import Tracer
+
+_MAX_LAYOUTS = 64
+
+
+class Autograd(Tensors):
+    """Tensors whose results join autograd, if `is_recording`."""
+
+    def __init__(self, place: torch.device, default_dtype: torch.dtype, is_recording: bool) -> None:
+        super().__init__(place, default_dtype)
+        self.is_recording = is_recording
+
+    def record(self, term: Term) -> Term:
+        if self.is_recording and term.type.is_float and not torch.is_grad_enabled():
+            return Term(stop_gradient.operation, (term,), term.type, term.shape, ())
+        return term
+
+    def evaluate(
+        self, graph: Graph, arrays: Sequence[Any], targets: Targets, updated: Collection[int] = ()
+    ) -> list[Any]:
+        routine = routine_of(self, graph, graph.shapes, len(arrays))
+        written = [target for target in targets if target is not None]
+        inputs = list(map(self.plain, arrays))
+        if not written:
+            return list(routine(graph.scalars, inputs))
+        if not routine.is_tracked(inputs) and all(inputs[i] is arrays[i] for i in written):
+            outputs = super().evaluate(graph, inputs, targets, updated)
+            torch.autograd.graph.increment_version([arrays[i] for i in written])
+            return outputs
+
+        # `copy_` rewrites the history of each target and its views, as any in-place update does.
+        plan = self.plan(graph, inputs, targets)
+        self._check_targets(plan, inputs, targets)
+        stale = self._overlapped_inputs(plan, inputs, len(targets), updated)
+        tracked = routine.tracked_outputs(inputs) if self.is_recording else ()
+        for number, target in enumerate(targets):
+            if target is not None and number in tracked and _is_parameter(arrays[target]):
+                raise ValueError(
+                    "cannot write in place to a leaf tensor that requires grad; "
+                    "call it under `torch.no_grad()`"
+                )
+        memory = {inputs[i].untyped_storage().data_ptr() for i in written}
+        for i, tensor in enumerate(inputs):
+            if i in stale or tensor.untyped_storage().data_ptr() in memory:
+                inputs[i] = tensor.clone()
+        outputs = list(routine(graph.scalars, inputs))
+        for number, target in enumerate(targets):
+            if target is not None:
+                with torch.set_grad_enabled(self.is_recording and not _is_parameter(arrays[target])):
+                    outputs[number] = arrays[target].copy_(outputs[number])
+        return outputs
+
+
+def _is_parameter(tensor: Tensor) -> bool:
+    base = tensor if tensor._base is None else tensor._base
+    return tensor.requires_grad and base.is_leaf
+
+
+class Routine:
+    """A graph at given shapes, for any strides and scalars. It writes only new tensors."""
+
+    def __init__(self, library: Autograd, graph: Graph, arity: int) -> None:
+        self.library, self.graph, self.arity = library, graph, arity
+        self._launches: dict[tuple[Any, ...], Any] = {}
+        self._gradients: dict[tuple[Any, ...], _Gradient] = {}
+
+    def __call__(self, scalars: bytes, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if self.is_tracked(inputs):
+            outputs: Sequence[Tensor] = _apply((self, scalars), *inputs)
+            return outputs
+        return self.run(scalars, inputs)
+
+    @staticmethod
+    def is_tracked(inputs: Sequence[Tensor]) -> bool:
+        """Whether PyTorch must see the call. Forward mode then refuses, and drops no tangent."""
+        return (
+            (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs))
+            or forward_ad._current_level >= 0
+            or torch._C._is_tracing()
+        )
+
+    def run(self, scalars: bytes, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        strides = tuple(map(Tensor.stride, inputs))
+        executable, allocators, order = self._launches.get(strides) or self._plan(strides, inputs)
+        new = [allocate() for allocate in allocators]
+        addresses = [*map(Tensor.data_ptr, inputs), *map(Tensor.data_ptr, new), 0]
+        self.library.launch_at(executable, scalars, [addresses[i] for i in order])
+        return tuple(new[: len(self.graph.outputs)])
+
+    def _plan(self, strides: tuple[Any, ...], inputs: Sequence[Tensor]) -> Any:
+        """What to launch, how to make each new tensor, and where each buffer is found."""
+        plan = self.library.plan(self.graph, inputs, (None,) * len(self.graph.outputs))
+        order = [-1 if source is None else source for source in plan.sources]
+        allocators = []
+        for i in plan.allocated:
+            order[i] = len(inputs) + len(allocators)
+            allocators.append(self.library.allocator(plan.layouts[i]))
+        if len(self._launches) >= _MAX_LAYOUTS:
+            self._launches.clear()
+        self._launches[strides] = launch = plan.executable, allocators, order
+        return launch
+
+    @cached_property
+    def reach(self) -> list[set[int]]:
+        """For each output, the inputs that autograd would find behind it."""
+        return [
+            {
+                term.detail
+                for term in postorder([output], _differentiable_args)
+                if term.operation is INPUT and term.type.is_float
+            }
+            for output in self.graph.outputs
+        ]
+
+    def tracked_outputs(self, inputs: Sequence[Tensor]) -> list[int]:
+        wanted = {i for i, tensor in enumerate(inputs) if tensor.requires_grad}
+        return [number for number, reach in enumerate(self.reach) if reach & wanted]
+
+    def gradient(self, needed: tuple[bool, ...], given: tuple[bool, ...]) -> _Gradient:
+        """For the inputs whose gradient is `needed`, from the outputs whose own is `given`."""
+        key = needed, given
+        if key not in self._gradients:
+            self._gradients[key] = _Gradient(self, needed, given)
+        return self._gradients[key]
+
+
+@lru_cache(maxsize=512)
+def routine_of(library: Autograd, graph: Graph, shapes: tuple[Shape, ...], arity: int) -> Routine:
+    return Routine(library, graph, arity)
+
+
+def _differentiable_args(term: Term) -> Sequence[Term]:
+    if term.operation is stop_gradient.operation or not term.type.is_float:
+        return ()
+    return term.args[1:] if term.operation is straight_through.operation else term.args
+
+
+class _Gradient:
+    """A routine of another's inputs and then the given gradients of its outputs."""
+
+    def __init__(self, forward: Routine, needed: Sequence[bool], given: Sequence[bool]) -> None:
+        graph = forward.graph
+        numbers = [number for number, is_given in enumerate(given) if is_given]
+        self.positions = sorted({i for n in numbers for i in forward.reach[n] if needed[i]})
+        inputs = {term.detail: term for term in graph.terms if term.operation is INPUT}
+
+        trace = Trace(Tensors(forward.library.place, torch.float32))
+        token = ACTIVE.set(trace)
+        try:
+            with default_float_mode():
+                seeds = [
+                    (y, Tracer(trace, Term(INPUT, (), y.type, y.shape, position)))
+                    for position, y in enumerate((graph.outputs[n] for n in numbers), forward.arity)
+                ]
+                found = gradients(trace, seeds, [inputs[i] for i in self.positions])
+        finally:
+            ACTIVE.reset(token)
+        backward = Graph([gradient.term for gradient in found])
+        self.routine = Routine(forward.library, backward, forward.arity + len(numbers))
+
+        # The forward graph's scalars have new values in each call. The rest depend on shapes.
+        starts = {term: 8 * i for i, term in enumerate(graph.scalar_terms)}
+        self._scalar_starts = [
+            starts.get(term, len(graph.scalars) + 8 * i)
+            for i, term in enumerate(backward.scalar_terms)
+        ]
+
+    def scalars(self, forward: bytes) -> bytes:
+        both = forward + self.routine.graph.scalars
+        return b"".join([both[start : start + 8] for start in self._scalar_starts])
+
+
+class Lanewise(torch.autograd.Function):
+    """Shown as `LanewiseBackward` in a tensor's `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Routine, bytes], *inputs: Tensor) -> tuple[Tensor, ...]:
+        ctx.call = routine, scalars = call
+        ctx.save_for_backward(*inputs)
+        outputs = routine.run(scalars, inputs)
+        if len(outputs) > 1 or len(routine.reach[0]) < len(inputs):
+            tracked = routine.tracked_outputs(inputs)
+            ctx.mark_non_differentiable(*(y for n, y in enumerate(outputs) if n not in tracked))
+            ctx.set_materialize_grads(False)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *dys: Tensor | None) -> tuple[Tensor | None, ...]:
+        routine, scalars = ctx.call
+        gradient = routine.gradient(ctx.needs_input_grad[1:], tuple([dy is not None for dy in dys]))
+        results: list[Tensor | None] = [None] * (1 + routine.arity)
+        if gradient.positions:
+            plain = routine.library.plain
+            inputs = [plain(each) for each in ctx.saved_tensors + dys if each is not None]
+            found = gradient.routine(gradient.scalars(scalars), inputs)
+            for position, dx in zip(gradient.positions, found, strict=True):
+                results[1 + position] = dx
+        return tuple(results)
+
+
+# `Function.apply` only adds support for torch.func, and takes longer than a small loop.
+_apply = super(torch.autograd.Function, Lanewise).apply  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""PyTorch's functions and methods on traced arrays."""

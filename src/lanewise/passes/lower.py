@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from lanewise.ir.node import Node, postorder
@@ -11,7 +11,7 @@ from lanewise.ir.value import Value
 from lanewise.passes.program import Axes, Use
 from lanewise.trace.graph import Graph
 from lanewise.trace.term import BROADCAST, INPUT, LITERAL, REINDEX, SCALAR, Elementwise, Term
-from lanewise.types.element import FLOAT64, INT64
+from lanewise.types.element import FLOAT64, INT64, ElementType
 
 
 class Placed(NamedTuple):
@@ -35,31 +35,40 @@ class Placed(NamedTuple):
 class Lowering:
     """Lowers the terms of one stage, and collects the buffers that they read.
 
-    `buffer_of` gives the buffer that holds a term which is not computed lane by lane.
+    `buffer_of` gives the buffer of an input, an index, or a term in `kept`, which an earlier stage
+    wrote in its carrier type. The stage's own reductions and scans are put in `folded`.
     """
 
-    def __init__(self, graph: Graph, buffer_of: Callable[[Term], int]) -> None:
+    def __init__(
+        self, graph: Graph, buffer_of: Callable[[Term], int], kept: Container[Term] = ()
+    ) -> None:
         self.reads: dict[Use, int] = {}
-        self._buffer_of = buffer_of
+        self.folded: dict[Term, Value] = {}
+        self._buffer_of, self._kept = buffer_of, kept
         self._scalars = {term: i for i, term in enumerate(graph.scalar_terms)}
         self._values: dict[Placed, Value] = {}
 
-    def carried(self, term: Term) -> Value:
-        """`term`, whose shape is the loop nest's, in its carrier type."""
-        return self._carried(_whole(term))
+    def stored(self, placed: Placed) -> Value:
+        """A term rounded to its own type."""
+        return self._about_to_round(placed).to(placed.term.type)
 
-    def stored(self, term: Term) -> Value:
-        """`term`, whose shape is the loop nest's, rounded to its own type."""
-        return self._about_to_round(_whole(term)).to(term.type)
+    def carried(self, root: Placed) -> Value:
+        """A term in its carrier type."""
 
-    def _carried(self, root: Placed) -> Value:
-        for placed in postorder([root], lambda p: () if p in self._values else p.args):
+        def needed(placed: Placed) -> list[Placed]:
+            return [] if placed in self._values or placed.term in self._kept else placed.args
+
+        for placed in postorder([root], needed):
             if placed not in self._values:
                 self._values[placed] = self._lower(placed)
         return self._values[root]
 
     def _lower(self, placed: Placed) -> Value:
         term, operation = placed.term, placed.term.operation
+        if term in self._kept:
+            return self._read(placed, term.type.carrier)
+        if term in self.folded:
+            return self.folded[term]
         if operation is LITERAL:
             return Value(Node("constant", (), term.type.carrier, term.detail))
         if operation is SCALAR:
@@ -70,29 +79,31 @@ class Lowering:
             if _is_cast(term) and term.args[0].type is term.type:
                 args = [self._about_to_round(placed.args[0])]
             return operation.lowering(*args, **dict(term.detail))
-        if args:
-            return args[0]
-        use = Use(self._buffer_of(term), placed.axes)
-        position = self.reads.setdefault(use, len(self.reads))
-        return argument(position, term.type).to(term.type.carrier)
+        return args[0] if args else self._read(placed, term.type).to(term.type.carrier)
+
+    def _read(self, placed: Placed, element: ElementType) -> Value:
+        use = Use(self._buffer_of(placed.term), placed.axes)
+        return argument(self.reads.setdefault(use, len(self.reads)), element)
 
     def _about_to_round(self, placed: Placed) -> Value:
         """A value that will be rounded to its 16-bit type, which may be cheaper or more exact."""
-        while placed.term.operation in (BROADCAST, REINDEX):
+        while placed.term.operation in (BROADCAST, REINDEX) and placed.term not in self._kept:
             (placed,) = placed.args
         term, operation = placed.term, placed.term.operation
         if (
             isinstance(operation, Elementwise)
             and operation.narrow_lowering
+            and term not in self._kept
             and term.type.carrier is not term.type
             and all(arg.operation is INPUT or _is_cast(arg) for arg in term.args)
         ):
-            args = map(self._carried, placed.args)
+            args = map(self.carried, placed.args)
             return operation.narrow_lowering(*args, term.type, **dict(term.detail))
-        return self._carried(placed)
+        return self.carried(placed)
 
 
-def _whole(term: Term) -> Placed:
+def whole(term: Term) -> Placed:
+    """A term that has the loop nest's shape."""
     return Placed(term, tuple(range(len(term.shape))))
 
 

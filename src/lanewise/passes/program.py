@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -31,14 +32,54 @@ class Use(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Fold:
+    """A monoid, as graphs over the leaves "state", "later" and "element", numbered by attribute.
+
+    Each position of the nest gives `elements`, which `absorb` takes into a state. A device may
+    start any number of states from `identity` and `combine` them. In a scan they must cover
+    consecutive positions, and be combined in the scan's order.
+    """
+
+    elements: tuple[Node, ...]
+    """Of the stage's arguments and scalars."""
+    identity: tuple[Node, ...]
+    """Constants."""
+    absorb: tuple[Node, ...]
+    """The new state, of "state" and "element"."""
+    combine: tuple[Node, ...]
+    """The new state, of "state" and "later"."""
+    is_settled: Node | None
+    """Of "state": whether the remaining elements may be skipped."""
+
+
+def fold_leaves(name: str, like: Sequence[Node], first: int = 0) -> tuple[Node, ...]:
+    """A `Fold`'s leaves of one name, with the types of `like`."""
+    return tuple(Node(name, (), node.type, i) for i, node in enumerate(like, first))
+
+
+class Sweep(NamedTuple):
+    """Which loop axes a stage folds, and how."""
+
+    kind: Literal["reduce", "scan", "reverse scan"]
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Stage:
-    """One loop nest: `values[i]` goes to `writes[i]`, and argument i of the nodes is `reads[i]`."""
+    """One loop nest: `values[i]` goes to `writes[i]`, and argument i of the nodes is `reads[i]`.
+
+    With a `fold`, the values are also of its "state": in a scan, the state after each position's
+    element; in a reduction, the final one. There the writes, and the reads that `values` use, do
+    not move along the folded axes.
+    """
 
     domain: int
     """The position in the graph of a term that has the loop nest's shape."""
     reads: tuple[Use, ...]
     writes: tuple[Use, ...]
     values: tuple[Node, ...]
+    fold: Fold | None = None
+    sweep: Sweep | None = None
 
 
 @dataclass(frozen=True, eq=False)

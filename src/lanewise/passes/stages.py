@@ -1,36 +1,167 @@
-"""Cutting a graph into loop nests."""
+"""Cutting a graph into loop nests.
+
+Reductions and scans of one shape, axes and depth share a nest, which also computes whatever
+follows from their results lane by lane. Only those values are ever stored: an expression that
+two nests need is computed in both.
+"""
 
 from __future__ import annotations
 
-from lanewise.passes.lower import Lowering
-from lanewise.passes.program import Buffer, Program, Stage, Use
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from lanewise.ir.node import Node
+from lanewise.ir.value import Value, constant
+from lanewise.passes.lower import Lowering, Placed, whole
+from lanewise.passes.program import Axes, Buffer, Fold, Program, Stage, Sweep, Use, fold_leaves
 from lanewise.trace.graph import Graph
-from lanewise.trace.term import INPUT, Shape, Term
+from lanewise.trace.monoid import Monoid, State
+from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Elementwise, Term
+from lanewise.types.element import BOOL
+
+
+@dataclass(eq=False)
+class _Nest:
+    domain: Term
+    depth: int
+    sweep: Sweep | None
+    folds: list[Term] = field(default_factory=list)
+    results: list[tuple[Placed, int | None]] = field(default_factory=list)
+    """Each with its number among the graph's outputs, or None if a later nest reads it."""
 
 
 def cut_into_stages(graph: Graph) -> Program:
-    """One stage for each shape of output. The outputs are the first buffers, in order."""
+    """The outputs are the first buffers, in order."""
     buffers = {
         Buffer("output", term.type, graph.position[term], number): number
         for number, term in enumerate(graph.outputs)
     }
+    kept: dict[Term, int] = {}
+
+    def numbered(buffer: Buffer) -> int:
+        return buffers.setdefault(buffer, len(buffers))
 
     def buffer_of(term: Term) -> int:
         if term.operation is INPUT:
-            buffer = Buffer("input", term.type, graph.position[term], term.detail)
-        else:
-            buffer = Buffer("index", term.type, graph.position[term])
-        return buffers.setdefault(buffer, len(buffers))
-
-    by_shape: dict[Shape, list[int]] = {}
-    for number, term in enumerate(graph.outputs):
-        by_shape.setdefault(term.shape, []).append(number)
+            return numbered(Buffer("input", term.type, graph.position[term], term.detail))
+        if term.operation is INDEX:
+            return numbered(Buffer("index", term.type, graph.position[term]))
+        return kept[term]
 
     stages = []
-    for shape, numbers in by_shape.items():
-        lowering = Lowering(graph, buffer_of)
-        values = tuple(lowering.stored(graph.outputs[number]).node for number in numbers)
-        writes = tuple(Use(number, tuple(range(len(shape)))) for number in numbers)
-        domain = graph.position[graph.outputs[numbers[0]]]
-        stages.append(Stage(domain, tuple(lowering.reads), writes, values))
+    for nest in _nests(graph):
+        lowering = Lowering(graph, buffer_of, set(kept))
+        fold = _lower_folds(nest.folds, lowering) if nest.folds else None
+        writes: dict[Use, Node] = {}
+        temporaries: dict[Hashable, int] = {}
+        for placed, number in nest.results:
+            term, axes = placed
+            value = lowering.carried(placed) if number is None else lowering.stored(placed)
+            if number is None:
+                if (key := (value.node, axes)) not in temporaries:
+                    temporary = Buffer("temporary", value.type, graph.position[term])
+                    temporaries[key] = numbered(temporary)
+                number = kept[term] = temporaries[key]
+            writes[Use(number, axes)] = value.node
+        domain, reads = graph.position[nest.domain], tuple(lowering.reads)
+        stages.append(Stage(domain, reads, tuple(writes), tuple(writes.values()), fold, nest.sweep))
     return Program(tuple(buffers), tuple(stages))
+
+
+def _nests(graph: Graph) -> list[_Nest]:
+    """The loop nests, each after those that it reads from."""
+    nests: dict[Hashable, _Nest] = {}
+    depths: dict[Term, int] = {}
+    homes: dict[Term, tuple[_Nest, Axes]] = {}
+    for term in graph.terms:
+        depth = depths[term] = max((depths[arg] for arg in term.args), default=0)
+        if term.operation in (REDUCE, SCAN):
+            depth = depths[term] = depth + 1
+            domain, sweep = term.args[0], _sweep(term)
+            nest = nests.setdefault((domain.shape, depth, sweep), _Nest(domain, depth, sweep))
+            nest.folds.append(term)
+            folded = sweep.axes if term.operation is REDUCE else ()
+            homes[term] = nest, tuple(None if i in folded else i for i in range(len(term.shape)))
+        elif home := _inherited_home(term, [a for a in term.args if depths[a] == depth], homes):
+            homes[term] = home
+
+    read_elsewhere = {
+        arg: None
+        for term in graph.terms
+        for arg in term.args
+        if arg in homes and (term not in homes or homes[term][0] is not homes[arg][0])
+    }
+    last = max(depths.values(), default=0) + 1
+    for number, term in enumerate(graph.outputs):
+        if term in homes:
+            nest, axes = homes[term]
+            nest.results.append((Placed(term, axes), number))
+        else:
+            nest = nests.setdefault(term.shape, _Nest(term, last, None))
+            nest.results.append((whole(term), number))
+    for term in read_elsewhere:
+        nest, axes = homes[term]
+        nest.results.append((Placed(term, axes), None))
+    return sorted(nests.values(), key=lambda nest: nest.depth)
+
+
+def _sweep(term: Term) -> Sweep:
+    if term.operation is REDUCE:
+        return Sweep("reduce", term.detail.axes)
+    return Sweep("reverse scan" if term.detail.reverse else "scan", term.detail.axes)
+
+
+def _inherited_home(
+    term: Term, deepest: Sequence[Term], homes: dict[Term, tuple[_Nest, Axes]]
+) -> tuple[_Nest, Axes] | None:
+    """The nest of `term`'s deepest arguments, if it can compute `term` as it finishes them."""
+    found = {homes.get(arg) for arg in deepest}
+    if len(found) != 1 or not (home := found.pop()):
+        return None
+    nest, axes = home
+    if term.operation is REINDEX:
+        return nest, tuple(None if source is None else axes[source] for source in term.detail)
+    is_lanewise = isinstance(term.operation, Elementwise)
+    return home if is_lanewise and all(arg.shape == term.shape for arg in deepest) else None
+
+
+def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
+    """The product of the terms' monoids. Their results are left in `lowering.folded`."""
+    elements: list[Node] = []
+    identity: list[Node] = []
+    absorb: list[Node] = []
+    combine: list[Node] = []
+    settled: list[Value | None] = []
+    states: dict[tuple[Monoid, tuple[Node, ...]], State] = {}
+    for term in terms:
+        monoid = term.detail.monoid.accumulator
+        operands = tuple(lowering.carried(whole(arg)).node for arg in term.args)
+        if (monoid, operands) not in states:
+            start = _nodes(monoid.identity())
+            state = states[monoid, operands] = _values(fold_leaves("state", start, len(identity)))
+            later = _values(fold_leaves("later", start, len(identity)))
+            element = _values(fold_leaves("element", operands, len(elements)))
+            elements += operands
+            identity += start
+            absorb += _nodes(monoid.absorb(state, element))
+            combine += _nodes(monoid.combine(state, later))
+            settled.append(monoid.is_settled(state))
+        lowering.folded[term] = term.detail.monoid.finish(states[monoid, operands])
+    return Fold(tuple(elements), tuple(identity), tuple(absorb), tuple(combine), _all(settled))
+
+
+def _all(conditions: Sequence[Value | None]) -> Node | None:
+    every = constant(True, BOOL)
+    for condition in conditions:
+        if condition is None:
+            return None
+        every &= condition
+    return every.node
+
+
+def _nodes(values: State) -> tuple[Node, ...]:
+    return tuple(value.node for value in values)
+
+
+def _values(nodes: Sequence[Node]) -> State:
+    return tuple(map(Value, nodes))

@@ -37,6 +37,8 @@ class Cpu:
     ) -> Executable:
         steps, compiled = [], {}
         for placed in stages:
+            if placed.stage.fold:
+                raise NotImplementedError("the CPU has no loops for reductions yet")
             for loop, table, units, grain, nanoseconds in map_steps(host_target(), program, placed):
                 first, compiled[first] = compile_loop(loop)
                 address = compiled[first].addresses["loop"]

@@ -52,6 +52,13 @@ REINDEX = Operation("reindex")
 
 `detail` has, for each axis, the argument's axis that it is, or None for a new one.
 """
+REDUCE = Operation("reduce")
+"""Its arguments, all of one shape, folded over some axes, which are left with length 1.
+
+`detail` is a `monoid.Over`.
+"""
+SCAN = Operation("scan")
+"""Like `REDUCE`, but gives the result so far at each position along its one axis."""
 
 
 class Term:

@@ -1,3 +1,9 @@
 """Reductions, scans and log-space arithmetic."""
 
-__all__: list[str] = []
+# ruff: noqa: F403
+
+from lanewise.ops.reductions.closeness import *
+from lanewise.ops.reductions.extremes import *
+from lanewise.ops.reductions.log_scans import *
+from lanewise.ops.reductions.log_sums import *
+from lanewise.ops.reductions.sums import *

@@ -1,0 +1,118 @@
+"""Comparing two arrays as wholes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lanewise.ir.primitives import is_nan, select
+from lanewise.ir.value import Value
+from lanewise.ops.comparison import distance, equal, isclose
+from lanewise.ops.definition import builtin, op
+from lanewise.ops.reductions import extremes, sums
+from lanewise.ops.reductions.extremes import Extreme, Winner
+from lanewise.ops.reductions.folding import Reduction, positions, reduce, squeezed
+from lanewise.ops.signatures import COMPARISON
+from lanewise.trace.monoid import parts
+from lanewise.trace.term import Typing
+from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.types.element import FLOAT64, ElementType, signed
+
+__all__ = ["Comparison", "allclose", "compare"]
+
+Index = tuple[int, ...] | None
+
+
+@Reduction
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    """Whether `isclose` holds everywhere. It stops at the first mismatch."""
+    return extremes.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` found. It is true if nothing mismatched.
+
+    A NaN that does not match is the worst error of each kind. An index is None if the arrays
+    are empty.
+    """
+
+    size: int
+    mismatches: int
+    max_abs: float
+    max_abs_index: Index
+    max_rel: float
+    """|a - b| / |b|."""
+    max_rel_index: Index
+    max_ulp: float
+    """The steps from a to b among the values of their common type."""
+    max_ulp_index: Index
+
+    def __bool__(self) -> bool:
+        return not self.mismatches
+
+    def __str__(self) -> str:
+        share = f" ({self.mismatches / self.size:.3%})" if self.mismatches else ""
+        worst = (
+            ("absolute", self.max_abs, self.max_abs_index),
+            ("relative", self.max_rel, self.max_rel_index),
+            ("in ULP", self.max_ulp, self.max_ulp_index),
+        )
+        lines = [
+            f"  largest error, {kind}: {error:.6g} at {at}" for kind, error, at in worst if error
+        ]
+        return "\n".join([f"{self.mismatches:,} of {self.size:,} elements mismatch{share}", *lines])
+
+
+def _in_float64(promotion: Any, operands: Any, options: Any) -> Typing:
+    return COMPARISON(promotion, operands, options)[0], FLOAT64
+
+
+@op(_in_float64, derivative=(None, None))
+def _error(a: Value, b: Value, *, unit: str, element: ElementType, equal_nan: bool) -> Value:
+    error = distance(a, b)
+    if unit == "relative":
+        error = error / abs(b.to(FLOAT64))
+        error = select(is_nan(error), distance(a, b), error)
+    elif unit == "ulp" and a.type.is_float:
+        error = select(is_nan(error), error, distance(_rank(a, element), _rank(b, element)))
+    is_same = equal.operation.lowering(a, b)
+    return select(is_same | (is_nan(a) & is_nan(b) & equal_nan), 0, error)
+
+
+def _rank(x: Value, element: ElementType) -> Value:
+    """The position of x among the values of `element`, with both zeros at 0."""
+    bits = x.to(element).view(signed(element.bits))
+    return select(bits < 0, int(bits.type.min) - bits, bits)
+
+
+@builtin
+def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple[Any, ...]:
+    """The count of mismatches, then each kind's largest error and its flat position."""
+    close = isclose(a, b, rtol, atol, equal_nan)
+    element = close.trace.promotion.common([operand_type(x) for x in (a, b)])
+    axes = tuple(range(close.ndim))
+    found: list[Tracer] = [sums.sum(~close)]
+    index = positions(close, axes)
+    for unit in ("absolute", "relative", "ulp"):
+        error = _error(a, b, unit=unit, element=element, equal_nan=equal_nan)
+        for part in parts(Winner(Extreme(FLOAT64, largest=True))):
+            found.append(squeezed(reduce(part, [error, index], axes), axes, keepdims=False))
+    return tuple(found)
+
+
+def compare(
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Comparison:
+    """Count where `isclose` fails, and find the largest errors of `a` against `b`, in one pass."""
+    a, b = (np.asarray(x) if isinstance(x, list | tuple | np.generic) else x for x in (a, b))
+    mismatches, *worst = _worst_cases(a, b, float(rtol), float(atol), bool(equal_nan))
+    shape = np.broadcast_shapes(np.shape(a), np.shape(b))
+    size = int(np.prod(shape))
+    fields: list[Any] = []
+    for error, position in zip(worst[::2], worst[1::2], strict=True):
+        index = tuple(map(int, np.unravel_index(int(position), shape))) if size else None
+        fields += [float(error) if size else 0.0, index]
+    return Comparison(size, int(mismatches), *fields)

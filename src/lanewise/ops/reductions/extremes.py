@@ -1,0 +1,149 @@
+"""The largest and smallest elements, where they are, and whether any or all are true."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lanewise.ir.primitives import is_nan, select
+from lanewise.ir.value import Value, constant
+from lanewise.ops.comparison import isnan
+from lanewise.ops.reductions.folding import (
+    Axis,
+    Reduction,
+    array,
+    axes_of,
+    axis_of,
+    count,
+    positions,
+    reduce,
+    squeezed,
+)
+from lanewise.ops.reductions.sums import Sum
+from lanewise.ops.selection import maximum, minimum, where
+from lanewise.trace.monoid import Monoid, Over, State
+from lanewise.trace.tracer import Tracer
+from lanewise.types.element import BOOL, INT64, ElementType
+
+__all__ = ["all", "any", "argmax", "argmin", "max", "min"]
+
+
+@dataclass(frozen=True)
+class Extreme(Monoid):
+    """The largest element, or the smallest. NaN is passed on, and -0.0 is below 0.0."""
+
+    type: ElementType
+    largest: bool
+
+    @property
+    def result(self) -> ElementType:
+        return self.type
+
+    def identity(self) -> State:
+        if self.type.is_float:
+            return (constant(-math.inf if self.largest else math.inf, self.type.carrier),)
+        return (constant(int(self.type.min if self.largest else self.type.max), self.type),)
+
+    def combine(self, earlier: State, later: State) -> State:
+        if self.type is BOOL:
+            return (earlier[0] | later[0] if self.largest else earlier[0] & later[0],)
+        return ((maximum if self.largest else minimum).operation.lowering(earlier[0], later[0]),)
+
+    def is_settled(self, state: State) -> Value | None:
+        return None if self.type is not BOOL else state[0] if self.largest else ~state[0]
+
+    def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
+        (x,) = operands
+        wins = (x == y) | isnan(x)
+        ties = reduce(Sum(INT64), [wins], over.axes).to(dy.type)
+        return (where(wins, dy / ties, 0),)
+
+
+@dataclass(frozen=True)
+class Winner(Monoid):
+    """The position of the first extreme among (value, position) pairs. A NaN beats any number."""
+
+    extreme: Extreme
+
+    @property
+    def result(self) -> ElementType:
+        return INT64
+
+    def identity(self) -> State:
+        return *self.extreme.identity(), constant(int(INT64.max), INT64)
+
+    def combine(self, earlier: State, later: State) -> State:
+        (a, i), (b, j) = earlier, later
+
+        def beats(a: Value, b: Value) -> Value:
+            return ~(a <= b if self.extreme.largest else a >= b) & ~is_nan(b)
+
+        replaces = beats(b, a) | (~beats(a, b) & (j < i))
+        return select(replaces, b, a), select(replaces, j, i)
+
+    def finish(self, state: State) -> Value:
+        return state[1]
+
+
+def _extreme(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Tracer:
+    x = array(name, x)
+    axes = axes_of(name, x, axis)
+    if not count(x, axes):
+        operation = "maximum" if largest else "minimum"
+        raise ValueError(
+            f"zero-size array to reduction operation {operation} which has no identity"
+        )
+    return squeezed(reduce(Extreme(x.type, largest), [x], axes), axes, keepdims)
+
+
+@Reduction
+def max(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    """The largest element over `axis`. NaN is passed on, and 0.0 is above -0.0."""
+    return _extreme("max", x, axis, keepdims, largest=True)
+
+
+@Reduction
+def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    """The smallest element over `axis`. NaN is passed on, and -0.0 is below 0.0."""
+    return _extreme("min", x, axis, keepdims, largest=False)
+
+
+def _winner(name: str, x: Any, axis: int | None, keepdims: bool, largest: bool) -> Tracer:
+    x = array(name, x)
+    axes = axes_of(name, x, None) if axis is None else (axis_of(name, x, axis),)
+    if not count(x, axes):
+        raise ValueError(f"attempt to get {name} of an empty sequence")
+    monoid = Winner(Extreme(x.type, largest))
+    return squeezed(reduce(monoid, [x, positions(x, axes)], axes), axes, keepdims)
+
+
+@Reduction
+def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The position of the first largest element, or NaN, along `axis` or in the flat array."""
+    return _winner("argmax", x, axis, keepdims, largest=True)
+
+
+@Reduction
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The position of the first smallest element, or NaN, along `axis` or in the flat array."""
+    return _winner("argmin", x, axis, keepdims, largest=False)
+
+
+def _truth(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Tracer:
+    x = array(name, x).to(BOOL)
+    axes = axes_of(name, x, axis)
+    return squeezed(reduce(Extreme(BOOL, largest), [x], axes), axes, keepdims)
+
+
+@Reduction
+def any(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    """Whether any element over `axis` is non-zero. It stops at the first that is."""
+    return _truth("any", x, axis, keepdims, largest=True)
+
+
+@Reduction
+def all(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    """Whether every element over `axis` is non-zero. It stops at the first that is not."""
+    return _truth("all", x, axis, keepdims, largest=False)

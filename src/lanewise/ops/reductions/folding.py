@@ -1,0 +1,112 @@
+"""What every reduction and scan is written with."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from lanewise.ir.primitives import select
+from lanewise.ir.value import Value
+from lanewise.ops.definition import Builtin, op, operand
+from lanewise.trace.inference import broadcast_shapes
+from lanewise.trace.monoid import Monoid, Over
+from lanewise.trace.term import INDEX, REDUCE, SCALAR, SCAN, Term, Typing
+from lanewise.trace.tracer import Tracer, trace_of
+from lanewise.types.element import FLOAT32, FLOAT64, INT64, STORAGE_TYPES, ElementType
+
+Axis = int | Sequence[int] | None
+
+
+class Reduction(Builtin):
+    """A function that folds. It has no ufunc `where=`, which NumPy's reductions read otherwise."""
+
+    @property
+    def ufunc_keywords(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset({"out"})
+
+
+def array(name: str, x: Any) -> Tracer:
+    """An argument as a traced array that arithmetic can be done on."""
+    traced = operand(x)
+    if traced.type in STORAGE_TYPES:
+        raise TypeError(f"{name}: got {traced.type}, but takes no float8: `cast` it first")
+    return traced
+
+
+def axes_of(name: str, x: Tracer, axis: Axis) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(x.ndim))
+    listed = axis if isinstance(axis, tuple | list) else (axis,)
+    return tuple(sorted(normalize_axis_tuple([_integer(name, a) for a in listed], x.ndim, name)))
+
+
+def axis_of(name: str, x: Tracer, axis: Any) -> int:
+    return normalize_axis_index(_integer(name, axis), x.ndim, name)
+
+
+def _integer(name: str, axis: Any) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        raise TypeError(f"{name}: got an axis of type {type(axis).__name__}, but takes an integer")
+    return operator.index(axis)
+
+
+def reduce(monoid: Monoid, operands: Sequence[Tracer], axes: tuple[int, ...]) -> Tracer:
+    """`operands`, broadcast together and folded over `axes`, which are left with length 1."""
+    trace, args = trace_of(operands), _broadcast(operands)
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(args[0].shape))
+    return Tracer(trace, trace.term(REDUCE, args, monoid.result, shape, Over(monoid, axes)))
+
+
+def scan(monoid: Monoid, operands: Sequence[Tracer], axis: int, reverse: bool) -> Tracer:
+    trace, args = trace_of(operands), _broadcast(operands)
+    over = Over(monoid, (axis,), scans=True, reverse=reverse)
+    return Tracer(trace, trace.term(SCAN, args, monoid.result, args[0].shape, over))
+
+
+def _broadcast(operands: Sequence[Tracer]) -> tuple[Term, ...]:
+    shape = broadcast_shapes("reduce", tuple(x.shape for x in operands))
+    return tuple(x.broadcast_to(shape).term for x in operands)
+
+
+def squeezed(x: Tracer, axes: tuple[int, ...], keepdims: bool) -> Tracer:
+    """A reduction's result without its folded axes, unless they are to be kept."""
+    return x if keepdims else x.reindex([axis for axis in range(x.ndim) if axis not in axes])
+
+
+def count(x: Tracer, axes: tuple[int, ...]) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def at_run_time(x: Tracer, number: float) -> Tracer:
+    """A float64 in the trace of `x` that is never compiled in, so it may depend on shapes."""
+    return Tracer(x.trace, x.trace.term(SCALAR, (), FLOAT64, (), float(number)))
+
+
+def positions(x: Tracer, axes: tuple[int, ...]) -> Tracer:
+    """Each element's position among those that fold with it, in C order."""
+    shape = tuple(n if axis in axes else 1 for axis, n in enumerate(x.shape))
+    return Tracer(x.trace, x.trace.term(INDEX, (), INT64, shape))
+
+
+def _narrowing(promotion: Any, operands: Any, options: Any) -> Typing:
+    return [operands[0].element], options["element"]
+
+
+@op(_narrowing, derivative=lambda dy, y, x, element: dy.to(x.type.carrier))
+def _narrowed(x: Value, *, element: ElementType) -> Value:
+    if x.type is not FLOAT64 or element.carrier is element:
+        return x.to(element.carrier)
+    # Round to odd, so that rounding again to 16 bits is as good as rounding once.
+    near = x.to(FLOAT32)
+    back = near.to(FLOAT64)
+    toward_zero = near.bits - (abs(back) > abs(x)).to(near.bits.type)
+    return select(abs(back - x) > 0, (toward_zero | 1).view(FLOAT32), near)
+
+
+def as_result(x: Tracer, element: ElementType) -> Any:
+    """A float that was computed in a wider type. Unlike a cast, it leaves 16 bits carried."""
+    return x if x.type is element else _narrowed(x, element=element)

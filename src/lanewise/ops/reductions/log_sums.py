@@ -1,0 +1,241 @@
+"""Sums of numbers that are held as their logarithms.
+
+Each takes two passes: one finds the peak, and one sums e^(x - peak). The result does not depend
+on the peak, which only keeps the terms in range, so no gradient goes to it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lanewise.approx.double_word import exact_sum
+from lanewise.approx.exponential import Exponential, overflow_limit, split_exp, underflow_limit
+from lanewise.approx.logarithm import log_plus
+from lanewise.approx.polynomial import polynomial
+from lanewise.ir.primitives import is_nan, select
+from lanewise.ir.value import Value, constant
+from lanewise.ops.arithmetic import sign
+from lanewise.ops.definition import op
+from lanewise.ops.elementary.logarithm import log1p
+from lanewise.ops.reductions.extremes import Extreme
+from lanewise.ops.reductions.folding import (
+    Axis,
+    Reduction,
+    array,
+    as_result,
+    axes_of,
+    reduce,
+    squeezed,
+)
+from lanewise.ops.reductions.sums import Sum, float_sum
+from lanewise.ops.selection import where
+from lanewise.ops.signatures import FLOATS
+from lanewise.trace.monoid import Element, Monoid, Over, State
+from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.types.element import FLOAT64, ElementType
+from lanewise.types.promotion import PYTHON_TYPES
+
+__all__ = [
+    "LOG_2PI",
+    "LOG_ONE",
+    "LOG_ZERO",
+    "exp_minus_approx",
+    "log_softmax",
+    "logmatmulexp",
+    "logsumexp",
+    "softmax",
+]
+
+LOG_ZERO = -math.inf
+LOG_ONE = 0.0
+LOG_2PI = 1.8378770664093456
+
+
+def power_below(x: Value, peak: Value) -> tuple[Exponential, Value]:
+    """e^(x - peak) for x <= peak, and whether it is to be used. If not, the term is 0."""
+    # Rounding the difference alone would cost as many ULP as the difference is large.
+    high, low = exact_sum(x, -peak)
+    return split_exp(high, low), high > underflow_limit(x.type)
+
+
+@op(FLOATS, derivative=(lambda dy, y, x, peak: dy * y, None))
+def _term(x: Value, peak: Value) -> Value:
+    """e^(x - peak), and 0 if the peak is not finite."""
+    power, is_used = power_below(x, peak)
+    return select(is_used, power.rounded(), 0)
+
+
+@dataclass(frozen=True)
+class _Excess(Monoid):
+    """The sum of terms in [0, 1], less 1. Ones are counted apart, so that none hides a tiny term."""
+
+    sum: Sum
+
+    @property
+    def result(self) -> ElementType:
+        return FLOAT64
+
+    def identity(self) -> State:
+        return constant(0, FLOAT64), *self.sum.identity()
+
+    def combine(self, earlier: State, later: State) -> State:
+        return earlier[0] + later[0], *self.sum.combine(earlier[1:], later[1:])
+
+    def absorb(self, state: State, element: Element) -> State:
+        (term,) = element
+        ones = select(term == 1, state[0] + 1, state[0])
+        return ones, *self.sum.absorb(state[1:], [select(term == 1, 0, term)])
+
+    def finish(self, state: State) -> Value:
+        return (state[0] - 1) + self.sum.finish(state[1:])
+
+    def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
+        return (dy.to(operands[0].type),)
+
+
+def floating(name: str, *operands: Any) -> tuple[list[Tracer], ElementType]:
+    """The operands in the carrier of the float type that they meet in, and that type."""
+    arrays = [array(name, x) for x in operands]
+    given = [
+        PYTHON_TYPES.get(type(x)) or operand_type(a) for x, a in zip(operands, arrays, strict=True)
+    ]
+    promotion = arrays[0].trace.promotion
+    element = promotion.floating(promotion.common(given))
+    return [x.to(element.carrier) for x in arrays], element
+
+
+def _peak(x: Tracer, axes: tuple[int, ...]) -> Tracer:
+    return reduce(Extreme(x.type, largest=True), [x], axes)
+
+
+def _peak_and_excess(x: Tracer, axes: tuple[int, ...]) -> tuple[Tracer, Tracer]:
+    peak = _peak(x, axes)
+    return peak, reduce(_Excess(float_sum(x.type)), [_term(x, peak)], axes)
+
+
+@op(FLOATS, derivative=(None, lambda dy, y, peak, s: where(peak == -math.inf, 0, dy / (1 + s))))
+def _log_of_sum(peak: Value, excess: Value) -> Value:
+    return select(abs(peak) < math.inf, peak + log1p.operation.lowering(excess), peak)
+
+
+@op(
+    FLOATS,
+    derivative=(
+        lambda dy, y, x, peak, weight: dy * y,
+        None,
+        lambda dy, y, x, peak, weight: dy * _weighted_term(x, peak, 1),
+    ),
+)
+def _weighted_term(x: Value, peak: Value, weight: Value) -> Value:
+    """weight e^(x - peak). Only where the weight is 0 can x be above the peak."""
+    power, is_used = power_below(x, peak)
+    term = select(x - peak > overflow_limit(x.type), math.inf, select(is_used, power.rounded(), 0))
+    return select(weight == 0, 0, weight * select((x == peak) & (x > 0), 1, term))
+
+
+def _to_weighted_sum(dy: Tracer, y: Tracer, peak: Tracer, top: Tracer, rest: Tracer) -> Any:
+    return where(peak == -math.inf, 0, dy / (top + rest))
+
+
+@op(FLOATS, derivative=(None, _to_weighted_sum, _to_weighted_sum))
+def _log_of_weighted_sum(peak: Value, top: Value, rest: Value) -> Value:
+    """peak + log |top + rest|."""
+    high, low = exact_sum(top, rest)
+    correction = low / high
+    return peak + log_plus(abs(high), select(is_nan(correction), 0, correction))
+
+
+def _weighted(x: Tracer, weight: Tracer, name: str, axis: Axis) -> tuple[Any, Any, tuple[int, ...]]:
+    """The logarithm of the sum's magnitude, the sum's sign, and the axes."""
+    counted = where(weight == 0, -math.inf, x)
+    axes = axes_of(name, counted, axis)
+    peak = _peak(counted, axes)
+    terms = _weighted_term(x, peak, weight)
+    top, rest = (
+        reduce(float_sum(x.type), [where(mask, terms, 0)], axes) for mask in (x == peak, x != peak)
+    )
+    logarithm = _log_of_weighted_sum(peak, top, rest)
+    return logarithm, where(logarithm != logarithm, math.nan, sign(top + rest)), axes
+
+
+@Reduction
+def logsumexp(
+    a: Any, axis: Axis = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """log(sum(b e^a)) over `axis`, without overflow or a cut-off for small terms.
+
+    An empty sum gives -inf. A negative one gives NaN, unless `return_sign` asks for the
+    logarithm of its magnitude and its sign.
+    """
+    if b is None:
+        (x,), element = floating("logsumexp", a)
+        axes = axes_of("logsumexp", x, axis)
+        peak, excess = _peak_and_excess(x, axes)
+        result = _log_of_sum(peak, excess)
+        signs = where(peak != peak, math.nan, (peak > -math.inf).to(FLOAT64))
+    else:
+        (x, weight), element = floating("logsumexp", a, b)
+        result, signs, axes = _weighted(x, weight, "logsumexp", axis)
+        if not return_sign:
+            result = where(signs < 0, math.nan, result)
+    result, signs = (squeezed(as_result(y, element), axes, keepdims) for y in (result, signs))
+    return (result, signs) if return_sign else result
+
+
+@Reduction
+def softmax(x: Any, axis: Axis = -1) -> Any:
+    """e^x divided by its sum over `axis`."""
+    (x,), element = floating("softmax", x)
+    axes = axes_of("softmax", x, axis)
+    terms = _term(x, _peak(x, axes))
+    total = reduce(float_sum(x.type), [terms], axes)
+    return as_result(terms * (1 / total).to(x.type), element)
+
+
+@op(FLOATS, derivative=(lambda dy, y, x, peak: dy, None))
+def _below(x: Value, peak: Value) -> Value:
+    return x - peak
+
+
+@Reduction
+def log_softmax(x: Any, axis: Axis = -1) -> Any:
+    """x - logsumexp(x) over `axis`, with no cancellation at the largest x."""
+    (x,), element = floating("log_softmax", x)
+    peak, excess = _peak_and_excess(x, axes_of("log_softmax", x, axis))
+    return as_result(_below(x, peak) - log1p(excess).to(x.type), element)
+
+
+@Reduction
+def logmatmulexp(a: Any, b: Any) -> Any:
+    """log(e^a @ e^b), with `matmul`'s shapes. Each entry is a `logsumexp` about its own peak."""
+    (a, b), element = floating("logmatmulexp", a, b)
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        raise ValueError(f"logmatmulexp: cannot multiply shapes {a.shape} and {b.shape}")
+    if b.ndim == 1:
+        return as_result(logsumexp(a + b, -1), element)
+    if a.ndim > 1:
+        b = b.reindex([*range(b.ndim - 2), None, b.ndim - 2, b.ndim - 1])
+    return as_result(logsumexp(a.reindex([*range(a.ndim), None]) + b, -2), element)
+
+
+_BOTTOU = (1, 0.125, 0.0078125, 0.00032552083, 1.0172526e-5)
+
+
+def _bottou_slope(dy: Tracer, y: Tracer, x: Tracer) -> Any:
+    p: Any = 0.0
+    slope: Any = 0.0
+    for coefficient in reversed(_BOTTOU):
+        p, slope = p * x + coefficient, slope * x + p
+    return where(x >= 13, 0, dy * y * (-8 * slope / p))
+
+
+@op(FLOATS, derivative=_bottou_slope, typical=(0, 13))
+def exp_minus_approx(x: Value) -> Value:
+    """Bottou's quick e^-x: within 2.7e-5 but up to 23% off, 0 from 13 on, and NaN below 0."""
+    power = polynomial(x, _BOTTOU)
+    for _ in range(3):
+        power = power * power
+    return select(x >= 13, 0, select(x < 0, math.nan, 1 / power))

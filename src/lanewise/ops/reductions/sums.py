@@ -1,0 +1,194 @@
+"""Sums, means and variances."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lanewise.approx.double_word import exact_sum
+from lanewise.ir.primitives import is_nan, select
+from lanewise.ir.value import Value, constant
+from lanewise.ops.arithmetic import sqrt, square
+from lanewise.ops.reductions.folding import (
+    Axis,
+    Reduction,
+    array,
+    as_result,
+    at_run_time,
+    axes_of,
+    axis_of,
+    count,
+    reduce,
+    scan,
+    squeezed,
+)
+from lanewise.trace.errors import refusal
+from lanewise.trace.monoid import Element, Monoid, Over, State
+from lanewise.trace.tracer import Tracer
+from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType, element_type
+from lanewise.types.promotion import TorchPromotion
+
+__all__ = ["cumsum", "mean", "std", "sum", "var"]
+
+
+@dataclass(frozen=True)
+class Sum(Monoid):
+    """A sum in `wide`, which holds the elements with bits to spare or else wraps."""
+
+    wide: ElementType
+
+    @property
+    def result(self) -> ElementType:
+        return self.wide
+
+    def identity(self) -> State:
+        return (constant(0, self.wide),)
+
+    def combine(self, earlier: State, later: State) -> State:
+        return (earlier[0] + later[0],)
+
+    def absorb(self, state: State, element: Element) -> State:
+        return (state[0] + element[0].to(self.wide),)
+
+    def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
+        # A reduction's dy is the same all along the axes. A scan's is summed the other way.
+        if over.scans:
+            dy = scan(self, [dy], over.axes[0], not over.reverse)
+        return (dy.to(operands[0].type.carrier),)
+
+
+@dataclass(frozen=True)
+class CompensatedSum(Sum):
+    """A float64 sum beside the sum of its rounding errors."""
+
+    def identity(self) -> State:
+        return constant(0, self.wide), constant(0, self.wide)
+
+    def combine(self, earlier: State, later: State) -> State:
+        total, error = exact_sum(earlier[0], later[0])
+        return total, error + (earlier[1] + later[1])
+
+    def absorb(self, state: State, element: Element) -> State:
+        total, error = exact_sum(state[0], element[0].to(self.wide))
+        return total, error + state[1]
+
+    def finish(self, state: State) -> Value:
+        total, error = state
+        return select(is_nan(error), total, total + error)
+
+
+def float_sum(element: ElementType) -> Sum:
+    """The sum, in float64, that is accurate enough for a result of type `element`."""
+    return CompensatedSum(FLOAT64) if element is FLOAT64 else Sum(FLOAT64)
+
+
+def _summands(x: Tracer, dtype: Any) -> tuple[Tracer, Sum, ElementType]:
+    """What is summed, by which monoid, and the result's type."""
+    if dtype is not None:
+        x = x.to(element_type(dtype))
+    if x.type.is_float:
+        return x, float_sum(x.type), x.type
+    is_unsigned = x.type.kind == "uint" and not isinstance(x.trace.promotion, TorchPromotion)
+    wide = UINT64 if is_unsigned else INT64
+    return x, Sum(wide), wide if dtype is None else x.type
+
+
+@Reduction
+def sum(x: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    """The sum over `axis`. Floats accumulate in float64, and float64 with compensation."""
+    x, monoid, element = _summands(array("sum", x), dtype)
+    axes = axes_of("sum", x, axis)
+    return squeezed(as_result(reduce(monoid, [x], axes), element), axes, keepdims)
+
+
+class _Flattening(Reduction):
+    """With no `axis`, a call works on the flattened array."""
+
+    def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
+        axis = args[1] if len(args) > 1 else kwargs.get("axis")
+        if args and axis is None and type(args[0]) is not Tracer and np.ndim(args[0]) > 1:
+            x = args[0]
+            args = (x.ravel() if hasattr(x, "ravel") else np.ravel(x), *args[1:])
+        return super().dispatch(*args, **kwargs)
+
+
+@_Flattening
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None, *, reverse: bool = False) -> Any:
+    """The running sum along `axis`, each as accurate as `sum`; from the end if `reverse`."""
+    x, monoid, element = _summands(array("cumsum", x), dtype)
+    if axis is None and x.ndim > 1:
+        raise refusal("a kernel cannot flatten an array for `cumsum`", "Give it an `axis`.")
+    x = x if x.ndim else x.reindex([None])
+    along = 0 if axis is None else axis_of("cumsum", x, axis)
+    return as_result(scan(monoid, [x], along, bool(reverse)), element)
+
+
+def _averaged(name: str, x: Any, dtype: Any) -> tuple[Tracer, ElementType]:
+    """What is averaged, and the result's type."""
+    x = array(name, x)
+    if dtype is None:
+        return x, x.trace.promotion.quotient(x.type)
+    element = element_type(dtype)
+    if not element.is_float:
+        raise TypeError(f"{name}: got dtype={element}, but takes a float type")
+    return x.to(element), element
+
+
+def _mean(x: Tracer, element: ElementType, axes: tuple[int, ...], divisor: float) -> Tracer:
+    return reduce(float_sum(element), [x], axes) / at_run_time(x, divisor)
+
+
+@Reduction
+def mean(x: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    """The arithmetic mean over `axis`; NaN if that is empty."""
+    x, element = _averaged("mean", x, dtype)
+    axes = axes_of("mean", x, axis)
+    return squeezed(as_result(_mean(x, element, axes, count(x, axes)), element), axes, keepdims)
+
+
+def _variance(
+    name: str, x: Any, axis: Axis, dtype: Any, ddof: float, correction: float | None
+) -> tuple[Tracer, ElementType, tuple[int, ...]]:
+    """In float64, from the deviations about the mean, so that a large mean cancels nothing."""
+    if correction is not None and ddof != 0:
+        raise ValueError(f"{name}: takes `ddof` or `correction`, not both")
+    x, element = _averaged(name, x, dtype)
+    axes = axes_of(name, x, axis)
+    n = count(x, axes)
+    deviation = x.to(FLOAT64) - _mean(x, element, axes, n)
+    freedom = builtins.max(n - (ddof if correction is None else correction), 0)
+    return _mean(square(deviation), element, axes, freedom), element, axes
+
+
+@Reduction
+def var(
+    x: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    correction: float | None = None,
+    keepdims: bool = False,
+) -> Any:
+    """The sum of squared deviations over `axis`, divided by n - `ddof` (or `correction`)."""
+    variance, element, axes = _variance("var", x, axis, dtype, ddof, correction)
+    return squeezed(as_result(variance, element), axes, keepdims)
+
+
+@Reduction
+def std(
+    x: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    correction: float | None = None,
+    keepdims: bool = False,
+) -> Any:
+    """The square root of `var`."""
+    variance, element, axes = _variance("std", x, axis, dtype, ddof, correction)
+    return squeezed(as_result(sqrt(variance), element), axes, keepdims)

@@ -1,0 +1,118 @@
+"""Reductions and scans. Each is a monoid, so its elements may be grouped in any way."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lanewise.ir.value import Value
+from lanewise.types.element import ElementType
+
+State = tuple[Value, ...]
+Element = Sequence[Value]
+"""The operands at one position, with 16-bit floats as float32."""
+
+
+class Monoid(ABC):
+    """A state that sums up some elements. Subclasses are frozen dataclasses.
+
+    A reduction takes its elements in any order; a scan keeps theirs.
+    """
+
+    @property
+    @abstractmethod
+    def result(self) -> ElementType: ...
+
+    @abstractmethod
+    def identity(self) -> State:
+        """The state of no elements."""
+
+    @abstractmethod
+    def combine(self, earlier: State, later: State) -> State: ...
+
+    def absorb(self, state: State, element: Element) -> State:
+        """The state with one more element."""
+        return self.combine(state, tuple(element))
+
+    def finish(self, state: State) -> Value:
+        """The result, in its carrier type."""
+        return state[0]
+
+    def is_settled(self, state: State) -> Value | None:
+        """Whether no further element can change the state; None if that is not worth asking."""
+        return None
+
+    def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
+        """The gradients of the first so many operands, on traced arrays. The rest have none."""
+        return ()
+
+    @property
+    def accumulator(self) -> Monoid:
+        """Monoids with the same accumulator and operands differ only in `finish`."""
+        return self
+
+
+class Over(NamedTuple):
+    """The `detail` of a `REDUCE` or `SCAN` term."""
+
+    monoid: Monoid
+    axes: tuple[int, ...]
+    """In increasing order. A scan has one."""
+    scans: bool = False
+    reverse: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.monoid}, axes={self.axes}" + ", reverse" * self.reverse
+
+
+@dataclass(frozen=True)
+class _Wrapper(Monoid):
+    inner: Monoid
+
+    def identity(self) -> State:
+        return self.inner.identity()
+
+    def combine(self, earlier: State, later: State) -> State:
+        return self.inner.combine(earlier, later)
+
+    def is_settled(self, state: State) -> Value | None:
+        return self.inner.is_settled(state)
+
+
+@dataclass(frozen=True)
+class Merged(_Wrapper):
+    """`inner` over elements that are its states: one operand for each of their parts."""
+
+    @property
+    def result(self) -> ElementType:
+        return self.inner.result
+
+    def finish(self, state: State) -> Value:
+        return self.inner.finish(state)
+
+
+@dataclass(frozen=True)
+class Part(_Wrapper):
+    """`inner`, unfinished: the result is one part of its state. Parts share one loop."""
+
+    number: int
+
+    @property
+    def result(self) -> ElementType:
+        return self.identity()[self.number].type
+
+    @property
+    def accumulator(self) -> Monoid:
+        return self.inner.accumulator
+
+    def absorb(self, state: State, element: Element) -> State:
+        return self.inner.absorb(state, element)
+
+    def finish(self, state: State) -> Value:
+        return state[self.number]
+
+
+def parts(monoid: Monoid) -> list[Monoid]:
+    return [Part(monoid, number) for number in range(len(monoid.identity()))]

@@ -48,12 +48,12 @@ def cases(setting):
             lanewise=peers.direct(function),
             peers=contenders,
         )
+    yield Figure("Peak memory of mish on 2^24 elements, beyond its output", "bytes", extra_memory)
     if setting.threads == 1:
         yield from small_calls()
         yield from start_up()
     else:
-        yield from more_threads(setting.threads)
-    yield Figure("Peak memory of mish on 2^24 elements, beyond its output", "MB", extra_memory)
+        yield from more_threads(setting.threads)  # Last, as it changes the thread count.
 
 
 def data(size):
@@ -83,7 +83,6 @@ def more_threads(threads):
                 lanewise=peers.direct(partial(call_with_threads, threads, function)),
                 peers={"one": peers.direct(partial(call_with_threads, 1, function))},
             )
-    lw.set_num_threads(threads)
 
 
 def call_with_threads(threads, function, x):
@@ -122,4 +121,4 @@ def extra_memory():
     result = FUSED_MISH(x)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return (peak - result.nbytes) / 1e6
+    return peak - result.nbytes

@@ -33,8 +33,6 @@ MAGNITUDES = {
 
 def cases(setting):
     for name, contenders in PEERS.items():
-        if not hasattr(lw, name):
-            continue
         function = getattr(lw, name)
         for dtype in FLOATS:
             for kind in [*MAGNITUDES, "mixed"]:

@@ -17,8 +17,6 @@ SETTINGS = [Setting(), Setting(avx2=True)]
 
 def cases(setting):
     for name, contenders in PEERS.items():
-        if not hasattr(lw, name):
-            continue
         function = getattr(lw, name)
         for dtype in FLOATS:
             yield Case(

@@ -13,7 +13,7 @@ import numpy as np
 import lanewise as lw
 from lanewise.approx.coefficients import nudges
 from lanewise.ops.definition import OPS, op
-from lanewise.ops.elementary.nudge import STEP, Nudged
+from lanewise.ops.elementary.nudge import STEP, round_narrow
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import BFLOAT16, FLOAT16
 from tools.accuracy import oracle, samples
@@ -30,27 +30,27 @@ NUDGES: dict[str, dict[str, tuple[int, tuple[int, ...]]]] = {
 '''
 
 
-def _unrounded(function, x, element):
-    narrow = function.operation.narrow_lowering
-    nudged = narrow if isinstance(narrow, Nudged) else Nudged(function)
+def _on_arrays(lowering, element):
+    """`lowering(x, element)` as a function of float32 arrays."""
 
     @op(FLOATS)
-    def _lowering(x):
-        return nudged.plain(x, element)
+    def _function(x):
+        return lowering(x, element)
 
-    return _lowering(x)
+    return _function
 
 
 def _allowed_steps(name, element):
     """The inputs that some nudge would misround, and the least and most steps that each allows."""
     inputs = samples.every_value(element.dtype)
     inputs = inputs[~lw.isnan(inputs)]
-    right = oracle.rounded(oracle.exact(name, inputs), element.dtype)[:, None]
+    right = oracle.rounded(oracle.exact(name, inputs), element.dtype).astype(np.float32)[:, None]
     x = inputs.astype(np.float32)
-    results = _unrounded(OPS[name], x, element)[:, None]
+    results = _on_arrays(OPS[name].operation.narrow_lowering.plain, element)(x)[:, None]
+    rounded = _on_arrays(round_narrow, element)
 
     def rounds_rightly(rows, steps):
-        moved = (results[rows] * np.float32(1 + steps * STEP)).astype(element.dtype)
+        moved = rounded(results[rows] * np.float32(1 + steps * STEP))
         return (moved == right[rows]) | (lw.isnan(moved) & lw.isnan(right[rows]))
 
     delicate = ~rounds_rightly(slice(None), np.array([-REACH, REACH])).all(axis=1)

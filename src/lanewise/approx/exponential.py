@@ -11,17 +11,37 @@ from lanewise.approx.polynomial import polynomial
 from lanewise.ir.primitives import fma, greater, ldexp, lookup
 from lanewise.ir.value import Value
 from lanewise.types.element import ElementType
+from lanewise.types.encoding import encode
 
 LOG2_E = 1 / math.log(2)
 STEP_BITS = 3
 
 
 class Exponential(NamedTuple):
-    """2^floor(n) step e^r. `n` is a multiple of 1/8, to be handed to `ldexp` as it is."""
+    """2^floor(n) step e^r."""
 
-    n: Value
-    step: Value
+    shifted: Value
+    """A float whose lowest bits hold 8 n."""
     r: Value
+
+    @property
+    def n(self) -> Value:
+        """A multiple of 1/8, to be handed to `ldexp` as it is."""
+        return self.shifted - _shifter(self.r.type)
+
+    @property
+    def step(self) -> Value:
+        return lookup(EXP_STEPS[self.r.type][0], self.shifted.bits, self.r.type)
+
+    def normal_scale(self, factor: float = 1) -> Value:
+        """factor 2^floor(n) step, for a power of two `factor`. Meaningless unless it is normal."""
+        element = self.r.type
+        place = element.fraction_bits - STEP_BITS
+        # Adding 8 n here puts floor(n) in the exponent. The table takes the eighths out again.
+        steps = enumerate(EXP_STEPS[element][0])
+        table = [encode(factor * step, element) - (j << place) for j, step in steps]
+        bits = self.shifted.bits
+        return (lookup(table, bits, bits.type) + (bits << place)).view(element)
 
     def growth(self) -> Value:
         """e^r - 1."""
@@ -54,21 +74,23 @@ def underflow_limit(element: ElementType) -> float:
 
 def split_exp(x: Value, low: Value | None = None) -> Exponential:
     """e^(x + low), for a small `low` and an `x` that is NaN or at most 2^15 in magnitude."""
-    n, step, r = split_exp_words(x)
-    return Exponential(n, step, r.high + (r.low if low is None else r.low + low))
+    shifted, r = split_exp_words(x)
+    return Exponential(shifted, r.high + (r.low if low is None else r.low + low))
 
 
-def split_exp_words(x: Value) -> tuple[Value, Value, DoubleWord]:
+def split_exp_words(x: Value) -> tuple[Value, DoubleWord]:
     """The fields of `split_exp(x)`, with r not yet rounded."""
     ln2_high, ln2_low = LN_2[x.type]
-    n, step, offset = _nearest_step(fma(x, LOG2_E, _shifter(x.type)))
-    return n, step, DoubleWord(fma(n, -ln2_high, x), fma(n, -ln2_low, offset))
+    shifted = fma(x, LOG2_E, _shifter(x.type))
+    n = shifted - _shifter(x.type)
+    return shifted, DoubleWord(fma(n, -ln2_high, x), fma(n, -ln2_low, _offset(shifted)))
 
 
 def split_exp2(x: Value) -> Exponential:
     """2^x, for an `x` that is NaN or at most 2^15 in magnitude."""
-    n, step, offset = _nearest_step(x + _shifter(x.type))
-    return Exponential(n, step, fma(x - n, LN_2[x.type][0], offset))
+    shifted = x + _shifter(x.type)
+    n = shifted - _shifter(x.type)
+    return Exponential(shifted, fma(x - n, LN_2[x.type][0], _offset(shifted)))
 
 
 def decay(x: Value, low: Value | None = None) -> Exponential:
@@ -90,7 +112,6 @@ def _shifter(element: ElementType) -> float:
     return 1.5 * 2.0 ** (element.fraction_bits - STEP_BITS)
 
 
-def _nearest_step(shifted: Value) -> tuple[Value, Value, Value]:
-    element = shifted.type
-    step, offset = (lookup(table, shifted.bits, element) for table in EXP_STEPS[element])
-    return shifted - _shifter(element), step, offset
+def _offset(shifted: Value) -> Value:
+    """What r gains because the table's step is rounded."""
+    return lookup(EXP_STEPS[shifted.type][1], shifted.bits, shifted.type)

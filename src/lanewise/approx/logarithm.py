@@ -1,7 +1,7 @@
-"""The logarithm's core: x = 2^e (1 + r) / c with c from a table, so ln x = e ln 2 - ln c + ln(1 + r).
+"""The logarithm's core: x = 2^e (1 + r) / c, so ln x = e ln 2 - ln c + ln(1 + r).
 
-c has so few bits that r is exact. On either side of x = 1 it is a power of two and the first two
-terms cancel exactly, which keeps small results accurate.
+c is from a table, and has so few bits that r is exact. On either side of x = 1 it is a power of
+two and the first two terms cancel exactly, which keeps small results accurate.
 """
 
 from __future__ import annotations
@@ -18,18 +18,21 @@ from lanewise.approx.coefficients.logarithm import (
 )
 from lanewise.approx.double_word import DoubleWord, exact_product, product_plus
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import exponent, fma, lookup, select, significand
+from lanewise.ir.primitives import exponent, fma, log_significand, lookup, significand
 from lanewise.ir.value import Operand, Value
 
 
-def split_log(x: Value, offsets: Sequence[Sequence[float]]) -> tuple[list[Value], Value]:
+def split_log(
+    x: Value, offsets: Sequence[Sequence[float]], *, of_magnitude: bool = False
+) -> tuple[list[Value], Value]:
     """(words, r) with log x = sum(words) + log(1 + r), in the base that `offsets` was made for.
 
-    There is a word for each table of offsets, infinite at 0 and at infinity. Below 0, r is NaN.
+    There is a word for each table of offsets, infinite at 0 and at infinity. Below 0, r is NaN,
+    unless the logarithm is `of_magnitude`.
     """
     element = x.type
     inverses = LOG_INVERSES[element]
-    e, m = exponent(x), select(x < 0, math.nan, significand(x))
+    e, m = exponent(x), significand(x) if of_magnitude else log_significand(x)
     index = m.bits >> (element.fraction_bits - int(math.log2(len(inverses))))
 
     def word(table: Sequence[float]) -> Value:
@@ -63,13 +66,13 @@ def log_to_base(x: Value, offsets: Sequence[Sequence[float]], series: Sequence[f
 
 
 def log_words(x: Value) -> DoubleWord:
-    """ln x to 10 bits more than float32 holds, or 12 more than float64. NaN unless finite."""
-    (whole, low), r = split_log(x, LOG_OFFSETS[x.type])
+    """ln |x| to 10 bits more than float32 holds, or 12 more than float64. NaN unless finite."""
+    (whole, low), r = split_log(x, LOG_OFFSETS[x.type], of_magnitude=True)
     third, *rest = LOG_CUBIC[x.type]
     # ln(1 + r) = r + r^2 curve, with both factors of the last term in two words.
     square = exact_product(r, r)
     curve, curve_low = product_plus(r, third, -0.5)
-    curve_low = fma(r, polynomial(r, rest), curve_low)
+    curve_low = fma(square.high, polynomial(r, rest), curve_low)
     low = fma(square.high, curve_low, fma(square.low, curve, low))
     high = whole + (r + fma(square.high, curve, low))
     return DoubleWord(high, fma(square.high, curve, (whole - high) + r) + low)

@@ -59,24 +59,40 @@ class Evaluator:
     def _rare(self, node: Node, scope: MutableMapping[Node, Copies]) -> Copies:
         function = self._function
         condition, slow, common = node.args
-        needed = reduce(Register.__or__, scope[condition])
-        if self._active:
-            needed &= self._active
         results = [function.variable(register) for register in scope[common]]
-        with function.when(self._target.any_lane(needed), unlikely=True):
-            inner = ChainMap({}, scope)
-            # Keeping masks alive across the branch would cost the common path; redo them here.
-            for mask in postorder([condition], _mask_arguments):
-                if _mask_arguments(mask) and all(arg in scope for arg in mask.args):
-                    inner[mask] = self._instructions(mask, inner)
+        with function.when(self._any_lane(condition, scope), unlikely=True):
+            inner = self._with_cheap_nodes_redone([condition, slow], scope)
             self._emit([slow], inner)
             for result, *sides in zip(results, inner[condition], inner[slow], strict=True):
                 result.value = sides[0].select(sides[1], result.value)
         return [result.value for result in results]
 
+    def _any_lane(self, condition: Node, scope: Mapping[Node, Copies]) -> Register:
+        # As one chain of "and not", which AVX-512 folds into the comparisons themselves.
+        def alternatives(node: Node) -> tuple[Node, ...]:
+            is_split = node.primitive == "or" and all(arg in scope for arg in node.args)
+            return node.args if is_split else ()
 
-def _mask_arguments(node: Node) -> tuple[Node, ...]:
-    return node.args if node.type is BOOL and node.primitive != "rare" else ()
+        causes = [node for node in postorder([condition], alternatives) if not alternatives(node)]
+        needed = ~reduce(Register.__and__, (~mask for node in causes for mask in scope[node]))
+        return self._target.any_lane(needed & self._active if self._active else needed)
+
+    def _with_cheap_nodes_redone(
+        self, roots: Sequence[Node], scope: MutableMapping[Node, Copies]
+    ) -> MutableMapping[Node, Copies]:
+        """A scope for a rare path. Keeping more values alive for it would slow the common one."""
+
+        def is_redone(node: Node) -> bool:
+            cheap = node.primitive == "abs" or (node.type is BOOL and node.primitive != "rare")
+            return cheap and bool(node.args) and all(arg in scope for arg in node.args)
+
+        inner = ChainMap({}, scope)
+        for node in postorder(roots, lambda n: n.args if n not in scope or is_redone(n) else ()):
+            if node in scope and is_redone(node):
+                inner[node] = self._instructions(node, inner)
+            elif node in scope and node.primitive != "constant":
+                inner[node] = list(map(self._target.opaque, scope[node]))
+        return inner
 
 
 def invariants(roots: Sequence[Node], fixed: Collection[Node]) -> list[Node]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from lanewise.ir.node import Node
 from lanewise.ir.simplify import build
 from lanewise.ir.value import Operand, Value, primitive, same_type
-from lanewise.types.element import ElementType, signed
+from lanewise.types.element import BFLOAT16, ElementType, signed
 from lanewise.types.encoding import Number, encode
 
 
@@ -103,6 +103,19 @@ def exponent(x: Value) -> Value:
 def significand(x: Value) -> Value:
     """|x| / 2^exponent(x), in [1, 2): 1 at 0 and at an infinity, NaN at NaN."""
     return primitive("significand", x)
+
+
+def log_significand(x: Value) -> Value:
+    """`significand`, but NaN below 0, where there is no logarithm."""
+    return primitive("log_significand", x)
+
+
+def shorten(x: Value) -> Value:
+    """A float32 as the nearest bfloat16, ties toward zero: much cheaper than ties to even.
+
+    A NaN must be one that arithmetic made from bfloat16 values and constants.
+    """
+    return primitive("shorten", x, result=BFLOAT16)
 
 
 def lookup(table: Sequence[Number], index: Value, element: ElementType) -> Value:

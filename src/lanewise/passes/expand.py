@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from lanewise.ir.node import Node, postorder
 from lanewise.ir.primitives import clamp, floor, is_nan, lesser, rare, select
@@ -56,26 +57,32 @@ def _ldexp(element: ElementType, x: Value, n: Value) -> Value:
     return rare(abs(n) > -lowest, in_steps, x * _power_of_two(n))
 
 
-def _is_abnormal(x: Value) -> Value:
-    return ~((abs(x) >= float(x.type.smallest_normal)) & (abs(x) < math.inf))
+def _is_unusual(x: Value) -> Value:
+    """Whether x is anything but a positive normal number."""
+    # The sum wraps to a negative number for an infinity or a NaN.
+    smallest = 1 << x.type.fraction_bits
+    return x.bits + smallest < 2 * smallest
 
 
 def _exponent(element: ElementType, x: Value) -> Value:
-    def of_normal(x: Value) -> Value:
+    def of_usual(x: Value) -> Value:
         magic = constant(2.0**element.fraction_bits, element)
-        field = abs(x).view(unsigned(element.bits)) >> element.fraction_bits
+        field = x.view(unsigned(element.bits)) >> element.fraction_bits
         return (field.bits | magic.bits).view(element) - (magic + element.bias)
 
-    subnormal = select(x == 0, -math.inf, of_normal(x * 2.0**64) - 64)
-    return rare(_is_abnormal(x), select(abs(x) < 1, subnormal, abs(x)), of_normal(x))
+    a = abs(x)
+    small = select(x == 0, -math.inf, of_usual(a * 2.0**64) - 64)
+    unusual = select(a < 1, small, select(a < math.inf, of_usual(a), a))
+    return rare(_is_unusual(x), unusual, of_usual(x))
 
 
-def _significand(element: ElementType, x: Value) -> Value:
+def _significand(element: ElementType, x: Value, lowest: float = -math.inf) -> Value:
     def of_normal(x: Value) -> Value:
         fraction = x.bits & ((1 << element.fraction_bits) - 1)
         return (fraction | encode(1.0, element)).view(element)
 
-    return rare(_is_abnormal(x), select(is_nan(x), x, of_normal(x * 2.0**64)), of_normal(x))
+    unusual = select(x >= lowest, of_normal(select(abs(x) < 1, x * 2.0**64, x)), math.nan)
+    return rare(_is_unusual(x), unusual, of_normal(x))
 
 
 def _convert(element: ElementType, x: Value) -> Value:
@@ -127,5 +134,6 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "ldexp": _ldexp,
     "exponent": _exponent,
     "significand": _significand,
+    "log_significand": partial(_significand, lowest=0),
     "convert": _convert,
 }

@@ -90,11 +90,9 @@ def log10_series(element):
 
 @recipe()
 def log_cubic(element):
-    """ln(1 + r) = r - r^2 / 2 + r^3 P(r), with the constant term of P in two words."""
+    """ln(1 + r) = r - r^2 / 2 + r^3 P(r)."""
     terms = range(3, {FLOAT32: 8, FLOAT64: 12}[element] + 1)
-    return minimax(
-        log1p, reduced(element), terms, element, known=lambda r: r - r * r / 2, double_words=1
-    )
+    return minimax(log1p, reduced(element), terms, element, known=lambda r: r - r * r / 2)
 
 
 @recipe()

@@ -169,18 +169,17 @@ LOG10_SERIES = {
     ),
 }
 
-# ln(1 + r) = r - r^2 / 2 + r^3 P(r), with the constant term of P in two words.
+# ln(1 + r) = r - r^2 / 2 + r^3 P(r).
 LOG_CUBIC = {
     FLOAT32: floats(
-        "0x1.555556p-2 -0x1.cc5686p-28 -0x1.ffffcp-3 "
-        "0x1.9997a6p-3 -0x1.55acfcp-3 0x1.2714aep-3 "
-        "-0x1.c9f63cp-4 "
+        "0x1.555556p-2 -0x1.ffffcap-3 0x1.9996b2p-3 "
+        "-0x1.55a396p-3 0x1.275144p-3 -0x1.ce4f02p-4 "
     ),
     FLOAT64: floats(
-        "0x1.5555555555552p-2 0x1.e544d24b85632p-56 -0x1.fffffffffffbcp-3 "
-        "0x1.99999999a22c8p-3 -0x1.55555555d8269p-3 0x1.249248e5dd95bp-3 "
-        "-0x1.fffff64c955dp-4 0x1.c71dc342c1b62p-4 -0x1.99bca912f94cfp-4 "
-        "0x1.73a52becd0a49p-4 -0x1.2b28deadbcf94p-4 "
+        "0x1.5555555555552p-2 -0x1.fffffffffffd7p-3 0x1.99999999a34d7p-3 "
+        "-0x1.55555555c67cfp-3 0x1.249248de77277p-3 -0x1.fffff6979abcfp-4 "
+        "0x1.c71dec7ee5037p-4 -0x1.99bd2d2b2f19dp-4 0x1.737b767004253p-4 "
+        "-0x1.29a741e273ef5p-4 "
     ),
 }
 

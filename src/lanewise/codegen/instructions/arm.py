@@ -3,12 +3,39 @@
 from __future__ import annotations
 
 from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.vectors import integers, shuffle, vector
+from lanewise.ir.node import Node
+
+_TABLE_BYTES = 64
+"""The most that one `tbl` reads."""
 
 
 class Neon(Target):
     name = "neon"
     copies = 4
+    keeps_nan_bits = True
+
+    def emit_lookup(self, node: Node, index: Register) -> Register:
+        size = node.type.itemsize
+        if len(node.attribute) * size > 2 * _TABLE_BYTES:
+            return super().emit_lookup(node, index)
+
+        def permute(entries: Entries, index: Register) -> Register:
+            function, kind = index.function, vector(16, "i8")
+            table = b"".join(entry.to_bytes(size, "little") for entry in entries)
+            registers = [
+                integers(function, "i8", table[i : i + 16]) for i in range(0, len(table), 16)
+            ]
+            starts = ((index & (len(entries) - 1)) * size).cast("bitcast", kind)
+            spread = shuffle(starts, starts, (i - i % size for i in range(16)))
+            offsets = spread | integers(function, "i8", (i % size for i in range(16)))
+            name = f"llvm.aarch64.neon.tbl{len(registers)}.v16i8"
+            return function.call(kind, name, *registers, offsets).cast("bitcast", index.type)
+
+        span = min(max(len(node.attribute) * size, 16), _TABLE_BYTES) // size
+        return lookup_by_permutes(node, index, 16 // size, span, permute)
 
     def use_default_float_mode(self, function: Function) -> Register:
         mode = function.call("i64", "llvm.aarch64.get.fpcr")

@@ -57,9 +57,13 @@ class Target:
     register_bytes: ClassVar[int] = 16
     copies: ClassVar[int] = 2
     """How many independent vectors a loop interleaves, to hide the latency of each."""
-    expanded: ClassVar[frozenset[str]] = frozenset({"ldexp", "exponent", "significand"})
+    expanded: ClassVar[frozenset[str]] = frozenset(
+        {"ldexp", "exponent", "significand", "log_significand"}
+    )
     converts: ClassVar[frozenset[ElementType]] = frozenset({FLOAT16})
     """The narrow floats that the hardware converts to and from float32."""
+    keeps_nan_bits: ClassVar[bool] = False
+    """Whether a NaN result has the payload of an operand, or none."""
     attributes: ClassVar[str] = ""
     table_space: ClassVar[str] = ""
 
@@ -99,6 +103,10 @@ class Target:
 
     def any_lane(self, mask: Register) -> Register:
         return mask.function.call("i1", f"llvm.vector.reduce.or.{suffix(mask)}", mask)
+
+    def opaque(self, x: Register) -> Register:
+        """`x`, hidden so that LLVM does not merge work on it with the same work done before."""
+        return x
 
     def emit_select(self, node: Node, condition: Register, a: Register, b: Register) -> Register:
         return condition.select(a, b)
@@ -159,6 +167,16 @@ class Target:
         if target.bits < source.bits:
             return x.cast("trunc", kind)
         return x.cast("sext" if source.kind == "int" else "zext", kind)
+
+    def emit_shorten(self, node: Node, x: Register) -> Register:
+        bits = x.cast("bitcast", vector(lanes_of(x), "i32"))
+        rounded = bits + 0x7FFF
+        if not self.keeps_nan_bits:
+            rounded = x.compare("fcmp uno", x).select(bits, rounded)
+        return self.upper_halves(rounded)
+
+    def upper_halves(self, x: Register) -> Register:
+        return x.binary("lshr", 16).cast("trunc", vector(lanes_of(x), "i16"))
 
     def emit_lookup(self, node: Node, index: Register) -> Register:
         table = self.table(index.function, node)

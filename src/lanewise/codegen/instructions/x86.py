@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import in_pieces, integers, lane_type, lanes_of, vector
+from lanewise.codegen.vectors import (
+    in_pieces,
+    integers,
+    intrinsic,
+    lane_of,
+    lanes_of,
+    shuffle,
+    vector,
+)
 from lanewise.ir.node import Node
 from lanewise.types.element import ElementType
 
 _DEFAULT_MXCSR = 0x1F80
 _CURRENT_ROUNDING = 4
+_AS_FLOATS = {"float": "float", "double": "double", "i32": "float", "i64": "double"}
 
 
 class Baseline(Target):
@@ -20,6 +28,13 @@ class Baseline(Target):
     name = "baseline"
     cpu = "x86-64-v2"
     converts = frozenset[ElementType]()
+    keeps_nan_bits = True
+
+    def opaque(self, x: Register) -> Register:
+        if (floats := _AS_FLOATS.get(lane_of(x))) is None:
+            return x
+        as_floats = x.cast("bitcast", vector(lanes_of(x), floats))
+        return intrinsic("arithmetic.fence", as_floats).cast("bitcast", x.type)
 
     def use_default_float_mode(self, function: Function) -> Register:
         slot = function.stack("i32")
@@ -52,13 +67,10 @@ class Avx2(Baseline):
         return element.itemsize >= 4
 
     def emit_lookup(self, node: Node, index: Register) -> Register:
-        if node.type.bits != 32 or len(node.attribute) > 16:
+        if len(node.attribute) > {32: 32, 64: 16}.get(node.type.bits, 0):
             return super().emit_lookup(node, index)
-
-        def permute(table: Register, index: Register) -> Register:
-            return index.function.call(index.type, "llvm.x86.avx2.permd", table, index)
-
-        return _lookup_in_registers(node, index, 8, 1, permute)
+        permute = _permute_words if node.type.bits == 32 else _permute_double_words
+        return lookup_by_permutes(node, index, 256 // node.type.bits, 8, permute)
 
 
 class Avx512(Avx2):
@@ -81,21 +93,26 @@ class Avx512(Avx2):
         unsigned_from_one_to_two = 0b0100
         return _masked_intrinsic("getmant", node, (x,), unsigned_from_one_to_two)
 
+    def emit_log_significand(self, node: Node, x: Register) -> Register:
+        nan_below_zero = 0b1100
+        return _masked_intrinsic("getmant", node, (x,), nan_below_zero)
+
     def emit_lookup(self, node: Node, index: Register) -> Register:
         lanes = 512 // node.type.bits
         if node.type.bits == 8 or len(node.attribute) > 8 * lanes:
             return Target.emit_lookup(self, node, index)
         one, two = {16: ("hi", "hi"), 32: ("si", "d"), 64: ("di", "q")}[node.type.bits]
 
-        def permute(*args: Register) -> Register:
-            *tables, index = args
-            call = index.function.call
-            if len(tables) == 1:
-                return call(index.type, f"llvm.x86.avx512.permvar.{one}.512", *args)
-            name = f"llvm.x86.avx512.vpermi2var.{two}.512"
-            return call(index.type, name, tables[0], index, tables[1])
+        def permute(entries: Entries, index: Register) -> Register:
+            call, lane = index.function.call, lane_of(index)
+            first = integers(index.function, lane, entries[:lanes])
+            if len(entries) == lanes:
+                return call(index.type, f"llvm.x86.avx512.permvar.{one}.512", first, index)
+            second = integers(index.function, lane, entries[lanes:])
+            return call(index.type, f"llvm.x86.avx512.vpermi2var.{two}.512", first, index, second)
 
-        return _lookup_in_registers(node, index, lanes, 1 + (len(node.attribute) > lanes), permute)
+        span = lanes if len(node.attribute) <= lanes else 2 * lanes
+        return lookup_by_permutes(node, index, lanes, span, permute)
 
 
 def _masked_intrinsic(
@@ -115,22 +132,17 @@ def _masked_intrinsic(
     return in_pieces(lanes, emit, *args)
 
 
-def _lookup_in_registers(
-    node: Node, index: Register, lanes: int, registers: int, permute: Callable[..., Register]
-) -> Register:
-    """A table lookup by permutes that each read `registers` registers, and blends among them."""
-    lane, span = f"i{node.type.bits}", lanes * registers
+def _permute_words(entries: Entries, index: Register) -> Register:
+    table = integers(index.function, "i32", entries)
+    return index.function.call(index.type, "llvm.x86.avx2.permd", table, index)
 
-    def pick(entries: tuple[int, ...], index: Register) -> Register:
-        if len(entries) > span:
-            half = len(entries) // 2
-            upper = (index & half).differs(0)
-            return upper.select(pick(entries[half:], index), pick(entries[:half], index))
-        entries *= span // len(entries)
-        starts = range(0, span, lanes)
-        return permute(
-            *(integers(index.function, lane, entries[i : i + lanes]) for i in starts), index
-        )
 
-    bits = in_pieces(lanes, lambda piece: pick(node.attribute, piece), index)
-    return bits.cast("bitcast", vector(lanes_of(index), lane_type(node.type)))
+def _permute_double_words(entries: Entries, index: Register) -> Register:
+    """AVX2 permutes only 32-bit words by a variable index, so each half has its own table."""
+    words = index.cast("bitcast", vector(8, "i32"))
+    uppers, lowers = zip(*(divmod(entry, 1 << 32) for entry in entries), strict=True)
+    if not any(lowers):
+        return _permute_words(uppers, words).cast("bitcast", index.type).binary("shl", 32)
+    upper = _permute_words(uppers, shuffle(words, words, (0, 0, 2, 2, 4, 4, 6, 6)))
+    both = shuffle(_permute_words(lowers, words), upper, (0, 9, 2, 11, 4, 13, 6, 15))
+    return both.cast("bitcast", index.type)

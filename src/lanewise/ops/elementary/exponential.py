@@ -63,10 +63,10 @@ def _exp2_slope(x: Value) -> Value:
 def expm1(x: Value) -> Value:
     """e raised to x, minus 1, without cancellation near 0."""
     # Below -40 the result is -1 in either type.
-    n, step, r = split_exp_words(greater(-40, x))
-    power = Exponential(n, step, r.rounded())
+    shifted, r = split_exp_words(greater(-40, x))
+    power = Exponential(shifted, r.rounded())
     # With s = 2^n step it is (s - 1) + s r + s r^2 curve. The first two terms may cancel.
-    scale = ldexp(step, n)
+    scale = power.normal_scale()
     base = exact_sum(-1, scale)
     high, low = product_plus(scale, r.high, base.high)
     rest = fma(power.r * power.r, power.curve(), r.low)

@@ -11,7 +11,7 @@ from lanewise.approx.coefficients.hyperbolic import (
     TANH_LIMIT,
 )
 from lanewise.approx.coefficients.rough import ROUGH_TANH, ROUGH_TANH_LIMIT
-from lanewise.approx.double_word import DoubleWord, ordered_sum
+from lanewise.approx.double_word import DoubleWord, ordered_sum, product_plus
 from lanewise.approx.exponential import decay, overflow_limit, split_exp
 from lanewise.approx.logarithm import log_plus, log_terms
 from lanewise.approx.polynomial import polynomial
@@ -21,7 +21,6 @@ from lanewise.ir.primitives import (
     copysign,
     fma,
     greater,
-    ldexp,
     lesser,
     lookup,
     rare,
@@ -38,6 +37,8 @@ __all__ = ["acosh", "asinh", "atanh", "cosh", "sinh", "tanh"]
 
 # From here on x^2 + 1 and x^2 - 1 are as good as x^2, which still fits in float32.
 _HUGE = 2.0**60
+# sinh and cosh work on this part of e^x, so that only their last step can overflow.
+_PART = 1 / 16
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cosh(x), typical=(-10, 10))
@@ -45,8 +46,9 @@ def sinh(x: Value) -> Value:
     """The hyperbolic sine."""
     a, square = abs(x), x * x
     near_zero = fma(a * square, polynomial(square, SINH_CURVE[x.type]), a)
-    high, low = _half_exp(a)
-    return copysign(select(a < 1, near_zero, high + (low - 0.25 / high)), x)
+    high, low = _part_of_exp(a)
+    far = (high + (low - _PART**2 / high)) * (0.5 / _PART)
+    return copysign(select(a < 1, near_zero, far), x)
 
 
 @sinh.narrow
@@ -59,10 +61,10 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * sinh(x), typical=(-10, 10))
 def cosh(x: Value) -> Value:
     """The hyperbolic cosine."""
-    high, low = _half_exp(abs(x))
-    # h + 1 / 4h at the high word, plus the low word times its slope there.
-    inverse = 0.5 / high
-    return high + fma(low, fma(-inverse, inverse, 1), 0.5 * inverse)
+    high, low = _part_of_exp(abs(x))
+    # The low word enters with the slope of h + _PART^2 / h at the high word.
+    inverse = _PART / high
+    return (high + fma(low, fma(-inverse, inverse, 1), _PART * inverse)) * (0.5 / _PART)
 
 
 @cosh.narrow
@@ -73,10 +75,11 @@ def _(x: Value, element: ElementType) -> Value:
     return half + 0.25 / half
 
 
-def _half_exp(a: Value) -> DoubleWord:
-    """e^a / 2 for a >= 0. The low word never overflows."""
+def _part_of_exp(a: Value) -> DoubleWord:
+    """_PART e^a for a >= 0, held to where half of e^a overflows."""
     power = split_exp(lesser(overflow_limit(a.type), a))
-    return DoubleWord(*(ldexp(word, power.n - 1) for word in power.unscaled_words()))
+    scale = power.normal_scale(_PART)
+    return product_plus(scale, power.growth(), scale)
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _sech_squared(x), typical=(-5, 5))

@@ -75,7 +75,7 @@ def _with_special_cases(x: Value, y: Value, magnitude: Value, in_range: Value) -
 
 def _split_pow(x: Value, y: DoubleWord | Value) -> tuple[Exponential, Value]:
     """|x|^y, and whether that is valid: its logarithm is finite and not far out of range."""
-    high, low = multiply(log_words(abs(x)), y)
+    high, low = multiply(log_words(x), y)
     return split_exp(high, low), abs(high) < _OUT_OF_RANGE
 
 

@@ -57,7 +57,7 @@ def rough_softplus_excess(x: Value) -> Value:
 
 
 def rough_log_to_base(x: Value, constants: Sequence[Sequence[float]], scale: float = 1) -> Value:
-    """scale log(x) in the base that `constants` was made for, for a `scale` that is a power of two."""
+    """scale log(x) in the base that `constants` was made for. `scale` is a power of two."""
     offsets, series = ([c * scale for c in numbers] for numbers in constants)
     (whole,), r = split_log(x, [offsets])
     return fma(r, polynomial(r, series), whole)

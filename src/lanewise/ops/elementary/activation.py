@@ -1,5 +1,8 @@
 """The activation functions that are built on the logistic curve, and relu."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 from lanewise.approx.exponential import LOG2_E, decay, split_exp, underflow_limit

@@ -1,5 +1,8 @@
 """The hyperbolic functions and their inverses."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import math

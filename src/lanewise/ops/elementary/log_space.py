@@ -1,5 +1,8 @@
 """Sums and differences of numbers that are held as their logarithms."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import math

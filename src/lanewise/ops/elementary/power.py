@@ -1,5 +1,8 @@
 """pow and rsqrt."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import math

@@ -21,7 +21,15 @@ SIGNED = ("int8", "int16", "int32", "int64")
 INTEGERS = (*SIGNED, "uint8", "uint16", "uint32", "uint64")
 NUMBERS = (*INTEGERS, *FLOATS)
 TYPES = ("bool", *NUMBERS)
+TIES = ("even", "away", "up")
 STORAGE = ("float8_e4m3fn", "float8_e5m2")
+
+# Compilers like to rewrite these into instructions that treat NaNs or rounding differently.
+_EXPRESSIONS = {
+    "either_above": lambda a, b, c: (a > c) | (b > c),
+    "neither_below": lambda a, b, c: ~(a <= c) & ~(b <= c),
+    "product_minus": lambda a, b, c: a * b - c,
+}
 
 
 def _random_bits(stream: int) -> np.ndarray:
@@ -87,8 +95,20 @@ class Case:
             return [np.arange(2**16).astype(np.uint16).view(self.types[0])]
         return [operand(name, position) for position, name in enumerate(self.types)]
 
-    def call(self, library, *arrays, **keywords):
-        return getattr(library, self.function)(*arrays, **self.options, **keywords)
+    def kernel(self, library):
+        """The call within a kernel, which clamps parameters that a direct call would refuse."""
+        function = _EXPRESSIONS.get(self.function) or getattr(library, self.function)
+
+        def body(*arrays):
+            result = function(*arrays, **self.options)
+            return result[0] ^ result[1] if isinstance(result, tuple) else result
+
+        return library.kernel(body)
+
+    def call(self, library, *arrays):
+        if self in QUANTIZATION or self.function in _EXPRESSIONS:
+            return self.kernel(library)(*arrays)
+        return getattr(library, self.function)(*arrays, **self.options)
 
 
 def digest(result: np.ndarray) -> str:
@@ -118,9 +138,8 @@ MATH = [
 
 ARITHMETIC = [
     *_cases("negative positive abs sign square reciprocal", 1, NUMBERS),
-    *_cases("sqrt floor ceil trunc rint round isnan isinf isfinite signbit", 1, FLOATS),
-    *_cases("round", 1, FLOATS, ties="away"),
-    *_cases("round", 1, FLOATS, ties="up"),
+    *_cases("sqrt floor ceil trunc rint isnan isinf isfinite signbit", 1, FLOATS),
+    *(case for ties in TIES for case in _cases("round", 1, FLOATS, ties=ties)),
     *_cases("logical_not", 1, TYPES),
     *_cases("bitwise_invert", 1, ("bool", *INTEGERS)),
     *_cases("add multiply minimum maximum logical_and logical_or logical_xor", 2, TYPES),
@@ -129,6 +148,7 @@ ARITHMETIC = [
     *_cases("divide copysign isclose", 2, FLOATS),
     *_cases("bitwise_and bitwise_or bitwise_xor", 2, ("bool", *INTEGERS)),
     *_cases("pow fmod remainder floor_divide bitwise_left_shift bitwise_right_shift", 2, INTEGERS),
+    *_cases(" ".join(_EXPRESSIONS), 3, FLOATS),
     *_cases("fma clip", 3, NUMBERS),
     *(Case("where", ("bool", t, t)) for t in TYPES),
 ]
@@ -139,4 +159,18 @@ CASTS = [
     for target in (*TYPES, *STORAGE)
 ]
 
-CASES = [*MATH, *ARITHMETIC, *CASTS]
+QUANTIZATION = [
+    *_cases("add_saturate subtract_saturate", 2, INTEGERS),
+    *_cases("round_mulh_saturate", 2, [t for t in INTEGERS if "64" not in t]),
+    *(case for ties in TIES for case in _cases("rounding_shift_right", 2, INTEGERS, ties=ties)),
+    *(
+        Case("requantize", ("int32", "int32", "int32", "int8"), {"rounding": rounding})
+        for rounding in ("single", "double")
+    ),
+    *(Case("quantize", (f, f, q)) for f in FLOATS for q in ("int8", "uint8", "int16", "int32")),
+    *(Case("dequantize", (q, "float32", q)) for q in ("int8", "uint8", "int16", "int32")),
+    *(Case("fake_quantize", (f, f, "int8"), {"qmin": -128, "qmax": 127}) for f in FLOATS),
+    Case("quantize_multiplier", ("float64",)),
+]
+
+CASES = [*MATH, *ARITHMETIC, *CASTS, *QUANTIZATION]

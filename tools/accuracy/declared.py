@@ -22,7 +22,7 @@ def bound(name: str, dtype) -> float:
 
 
 def thresholds(name: str, dtype) -> list[float]:
-    """The constants in a function's lowered graph, coefficients aside. Integers are read as bits."""
+    """The constants of a function's lowered graph, bar coefficients. Integers count as bits."""
     arrays = (np.ones(2, dtype),) * measure.arity(name)
     traced, _, _ = getattr(lw, name).specialise(NUMPY, arrays, {})
     (stage,) = program_of(traced.graph).stages

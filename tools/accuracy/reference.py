@@ -54,13 +54,17 @@ def assert_same(actual: np.ndarray, expected: np.ndarray, inputs=()) -> None:
         raise AssertionError(f"{wrong.sum()} wrong: got {got}, expected {wanted}, at {at}")
 
 
+@np.errstate(invalid="ignore")
 def cast(x: np.ndarray, dtype, saturate: bool = False) -> np.ndarray:
     dtype, values = np.dtype(dtype), numbers(x)
     if is_float(dtype):
         if saturate:
             largest = oracle.float_format(dtype).largest
             values = [math.copysign(largest, v) if abs(v) > largest else v for v in values]
-        result = oracle.rounded([gmpy2.mpfr(v, 64) for v in values], dtype)
+        nearest = oracle.float_format(dtype).nearest
+        result = np.array([nearest(gmpy2.mpfr(v, 64)) if v == v else v for v in values]).astype(
+            dtype
+        )
     elif dtype.kind != "b" and (saturate or is_float(x.dtype)):
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         result = wrapped([int(min(max(v, low), high)) if v == v else 0 for v in values], dtype)
@@ -87,6 +91,7 @@ _ON_INTEGERS = {
     "square": lambda a: a * a,
     "reciprocal": lambda a: a if abs(a) == 1 else 0,
     "fma": lambda a, b, c: a * b + c,
+    "relu": lambda a: max(a, 0),
     "minimum": min,
     "maximum": max,
     "clip": lambda a, low, high: min(max(a, low), high),
@@ -139,7 +144,7 @@ def _numpy_loop(name: str, operands) -> list[np.dtype]:
     if name in ("where", "clip", "fma", "round", "relu"):
         first = name == "where"
         met = np.result_type(*[t() if isinstance(t, type) else t for t in stand_ins[first:]])
-        met = np.dtype(np.int8) if name == "fma" and met.kind == "b" else met
+        met = np.dtype(np.int8) if name in ("fma", "relu") and met.kind == "b" else met
         return [np.dtype(bool)] * first + [met] * (len(operands) - first + 1)
     ufunc = getattr(np, name, np.exp if len(operands) == 1 else np.hypot)
     return list(ufunc.resolve_dtypes((*stand_ins, None)))

@@ -1,0 +1,95 @@
+"""Measure every function and type, and write docs/accuracy.json and docs/accuracy.md."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+from llvmlite import binding
+from tqdm import tqdm
+
+import lanewise as lw
+from tools import sweep
+from tools.accuracy import declared, measure, oracle, peers, screen
+from tools.accuracy.reference import FLOATS
+
+DOCS = Path(__file__).parents[2] / "docs"
+TEMPLATE = Path(__file__).with_name("report.md")
+SAMPLES = {"float16": 2**22, "bfloat16": 2**22, "float32": 2**22, "float64": 2**18}
+PEER_SAMPLES = {"float16": 2**18, "bfloat16": 2**18, "float32": 2**20, "float64": 2**16}
+
+
+@np.errstate(all="ignore")
+def _peer_errors(name: str, dtype: str) -> dict[str, dict[str, float]]:
+    """Each library's largest error: where arguments and result are normal numbers, and anywhere."""
+    inputs = measure.inputs_for(name, dtype, PEER_SAMPLES[dtype])
+    wide = [oracle.widen(x) for x in inputs]
+    form = oracle.float_format(np.dtype(dtype))
+    sizes = np.abs([*wide, screen.REFERENCES[name](*wide)])
+    normal = ((sizes >= 2.0**form.min_exponent) & (sizes <= form.largest)).all(axis=0)
+    found = {}
+    for library, function in peers.spellings(name).items():
+        if function:
+            errors = screen.errors(name, inputs, function(*inputs))
+            found[library] = {"normal": _stored(errors[normal].max()), "all": _stored(errors.max())}
+    return found
+
+
+def _stored(error: float) -> float | None:
+    """Rounded down, so that it stays a figure that was reached. JSON has no infinity."""
+    return math.floor(error * 1e4) / 1e4 if error < 1e30 else None
+
+
+def _measured(name: str, dtype: str) -> dict:
+    swept = dtype == "float32" and name in sweep.UNARY
+    if swept:
+        worst = sweep.swept(name)
+    else:
+        inputs = measure.inputs_for(name, dtype, SAMPLES[dtype], declared.thresholds(name, dtype))
+        worst = measure.search(name, getattr(lw, name), inputs)
+    if worst.error > declared.bound(name, dtype):
+        raise SystemExit(f"{name} passes its bound in {dtype}: {worst}")
+    return {
+        "function": name,
+        "type": dtype,
+        "bound": round(declared.bound(name, dtype), 4),
+        "error": _stored(worst.error),
+        "worst": [str(np.array(x).astype(dtype)) for x in worst.arguments] if worst.error else [],
+        "exhaustive": swept or measure.is_enumerable(name, dtype),
+        "peers": _peer_errors(name, dtype),
+    }
+
+
+def _peer_cell(row: dict, library: str) -> str:
+    if library not in row["peers"]:
+        return ""
+    normal, anywhere = (math.inf if e is None else e for e in row["peers"][library].values())
+    text = "∞" if normal == math.inf else f"{normal:.2f}" if normal < 100 else f"{normal:.2g}"
+    return text + " †" * (anywhere > max(2 * normal, 3))
+
+
+def _table(rows: list[dict]) -> str:
+    libraries = ("NumPy", "PyTorch", "JAX")
+    head = ["Function", "Bound", "Largest error", "At", "Inputs", *libraries]
+    lines = [head, ["---"] * len(head)]
+    for row in rows:
+        ours = [f"`{row['function']}`", f"{row['bound']:g}", f"{row['error']:.4f}"]
+        where = [", ".join(row["worst"]), "all" if row["exhaustive"] else "sampled"]
+        lines.append([*ours, *where, *(_peer_cell(row, library) for library in libraries)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def main() -> None:
+    cells = [(name, dtype) for name in screen.REFERENCES for dtype in FLOATS]
+    rows = [_measured(*cell) for cell in tqdm(cells, unit=" cells", disable=None)]
+    versions = ", ".join(f"{library} {version}" for library, version in peers.VERSIONS.items())
+    setting = f"{versions}, on a `{binding.get_host_cpu_name()}` CPU"
+    lines = ",\n".join(map(json.dumps, rows))
+    (DOCS / "accuracy.json").write_text(f'{{"setting": "{setting}", "rows": [\n{lines}\n]}}\n')
+    tables = {dtype: _table([row for row in rows if row["type"] == dtype]) for dtype in FLOATS}
+    page = TEMPLATE.read_text().format(setting=setting, ours=SAMPLES, peers=PEER_SAMPLES, **tables)
+    (DOCS / "accuracy.md").write_text(page)
+
+
+if __name__ == "__main__":
+    main()

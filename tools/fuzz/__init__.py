@@ -1,0 +1,1 @@
+"""Random expressions: fused against unfused, and each step against an independent reference."""

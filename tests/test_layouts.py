@@ -164,3 +164,10 @@ def test_thread_count_changes_nothing(threads):
             assert_same_bits(twice(lambda view=view: lw.divide(view, view[0])), view / view[0])
     finally:
         lw.set_num_threads(before)
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, *DTYPES])
+def test_an_operand_transposed_to_the_output(dtype):
+    a = (np.random.default_rng(0).integers(0, 3, (2, 531, 531))).astype(dtype)
+    for view in (a, a[0, :64, :64], a[:, :275, :275]):
+        assert_same_bits(lw.add(view, view.swapaxes(-1, -2)), view + view.swapaxes(-1, -2))

@@ -42,7 +42,7 @@ def assert_exact_and_assembles(ptx, folder):
             subprocess.run(command, check=True)
 
 
-@pytest.mark.parametrize("cases", _groups())
+@pytest.mark.parametrize("cases", list(_groups()))
 def test_every_function_and_type(cases, tmp_path):
     kernel = lw.kernel(lambda *arrays: [case.call(lw, *arrays) for case in cases])
     # Every other element, for one lane to a vector: that is the least code.

@@ -158,3 +158,25 @@ def test_import_loads_no_compiler_and_starts_no_thread():
     if sys.platform != "linux":
         pytest.skip("counts threads in /proc")
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_replay_stretches_to_new_shapes():
+    kernel = lw.kernel(lambda a, b, c: (a * b + c, a > b))
+    half = np.array(0.5)
+    for shape in [(7,), (8,), (1,), (0,), (100_003,), (2, 3), (5, 1), (300, 301)]:
+        a = np.random.default_rng(0).random(shape)
+        b = a[::-1].copy()
+        for got, expected in zip(kernel(a, b, half), (a * b + 0.5, a > b), strict=True):
+            assert_same_bits(got, expected)
+        assert_same_bits(lw.negative(a, out=b), -a)
+    with pytest.raises(ValueError, match="broadcast"):
+        kernel(np.ones(7), np.ones(8), half)
+    x = np.arange(1000.0)
+    lw.negative(x[:700], out=x[300:])
+    assert_same_bits(x[300:], -np.arange(700.0))
+
+
+def test_a_kernel_that_reads_a_shape_sees_each_new_one():
+    kernel = lw.kernel(lambda x: x / len(x) + x.shape[0])
+    for n in (4, 4, 8, 16):
+        assert_same_bits(kernel(np.ones(n)), np.full(n, 1 / n + n))

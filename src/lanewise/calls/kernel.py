@@ -97,8 +97,7 @@ class Kernel:
             if self._replays is None:
                 self._replays = Replays(self.dispatch, self.floats_are_arrays)
                 setattr(self, "__call__", self._replays.entry)  # noqa: B010
-            plan = NUMPY.plan(traced.graph, arrays, traced.targets)
-            self._replays.record(args, kwargs, arrays, traced, plan, self.dependencies.guards)
+            self._replays.record(args, kwargs, arrays, traced, self.dependencies.guards)
         return result
 
     def run(self, library: Library, args: Arguments, kwargs: Keywords) -> Any:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from lanewise.calls.host import NUMPY
 from lanewise.calls.traced import Arguments, Keywords, Result, Traced
-from lanewise.runtime.entry import ABSENT, ALLOCATED, MAX_REPLAYED, Record, Source
+from lanewise.runtime.entry import ABSENT, ALLOCATED, MAX_REPLAYED, Hazard, Record, Source
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan
+from lanewise.runtime.pool import per_unit
 from lanewise.runtime.words import Words, counted
 from lanewise.trace.guards import Guard, is_immutable
+from lanewise.trace.term import INPUT, LITERAL, SCALAR, Elementwise
 
 _MAX_RECORDS = 256
+_EAGER_RECORDS = 16
 
 
 class Replays:
@@ -23,10 +26,11 @@ class Replays:
 
     def __init__(self, fallback: Callable[..., Any], floats_are_arrays: bool) -> None:
         self._records: dict[bytes, tuple[int, Words]] = {}
+        self._seen: set[bytes] = set()
         self._array_types = (np.ndarray, float) if floats_are_arrays else (np.ndarray,)
         state = (self._records, fallback, floats_are_arrays)
         self.entry = native().bind("replay", state)
-        self._fingerprint = native().bind("fingerprint", state)
+        self._fingerprints = native().bind("fingerprints", state)
 
     def record(
         self,
@@ -34,56 +38,91 @@ class Replays:
         kwargs: Keywords,
         arrays: Sequence[Any],
         traced: Traced,
-        plan: Plan,
         guards: Sequence[Guard],
     ) -> None:
         """Record the call if its `arrays` are simply its array arguments, in order."""
         given = [*args, *kwargs.values()]
         positions = [i for i, value in enumerate(given) if type(value) in self._array_types]
         others = [value for value in given if type(value) not in self._array_types]
-        results = _results(traced, plan)
-        key = self._fingerprint(*args, **kwargs)
-        if (
-            key is None
-            or results is None
-            or len(positions) != len(arrays)
-            or len(plan.layouts) > MAX_REPLAYED
-            or not all(map(is_immutable, others))
-            or not all(array.dtype.isnative for array in arrays)
-        ):
+        if len(positions) != len(arrays) or not all(map(is_immutable, others)):
             return
-
-        buffers = [
-            Source(ABSENT if source is None else positions[source]) for source in plan.sources
-        ]
-        for i in plan.allocated:
-            element, shape, strides = plan.layouts[i]
-            buffers[i] = Source(
-                ALLOCATED, id(element.dtype), len(shape), Words(shape), Words(strides)
-            )
-        hazards = []
-        for hazard in plan.hazards:
-            target, source = plan.sources[hazard.written], plan.sources[hazard.other]
-            is_alias = target in traced.updated and source != target
-            hazards.append(
-                Words(hazard._replace(may_coincide=hazard.may_coincide and not is_alias))
-            )
-        scalars = traced.graph.scalars
-        record = Record(
-            plan.executable.table,
-            Words(struct.unpack(f"{len(scalars) // 8}q", scalars)),
-            counted([Words(map(id, guard)) for guard in guards]),
-            counted(list(map(Words, buffers))),
-            counted(hazards),
-            counted(results),
-            type(traced.template) is tuple,
-        )
-        # The fingerprint and the guards hold addresses, which must not be reused.
+        exact, scaled = self._fingerprints(*args, **kwargs)
+        keys = [key for key in (exact, scaled) if key and self._is_worth_recording(key)]
+        if not keys or not all(array.dtype.isnative for array in arrays):
+            return
+        plan = NUMPY.plan(traced.graph, arrays, traced.targets)
+        record = _record(traced, plan, positions, guards)
+        # A fingerprint and the guards hold addresses, which must not be reused.
         keep = others, list(kwargs), [array.dtype for array in arrays], guards
-        table = Words(record, keep)
         if len(self._records) >= _MAX_RECORDS:
             self._records.clear()
-        self._records[key] = table.address, table
+        for key in keys:
+            if record and (chosen := record if key is exact else _scaled(record, traced, plan)):
+                table = Words(chosen, keep)
+                self._records[key] = table.address, table
+
+    def _is_worth_recording(self, key: bytes) -> bool:
+        """Once calls have shown that they vary, only one that comes again is."""
+        if len(self._seen) >= _MAX_RECORDS:
+            self._seen.clear()
+        is_known = key in self._seen
+        self._seen.add(key)
+        return is_known or len(self._records) < _EAGER_RECORDS
+
+
+def _record(
+    traced: Traced, plan: Plan, positions: Sequence[int], guards: Sequence[Guard]
+) -> Record | None:
+    results = _results(traced, plan)
+    if results is None or len(plan.layouts) > MAX_REPLAYED:
+        return None
+    buffers = [Source(ABSENT if source is None else positions[source]) for source in plan.sources]
+    for i in plan.allocated:
+        element, shape, strides = plan.layouts[i]
+        buffers[i] = Source(ALLOCATED, id(element.dtype), len(shape), Words(shape), Words(strides))
+    hazards = []
+    for hazard in plan.hazards:
+        target, source = plan.sources[hazard.written], plan.sources[hazard.other]
+        is_alias = target in traced.updated and source != target
+        hazards.append(Words(hazard._replace(may_coincide=hazard.may_coincide and not is_alias)))
+    return Record(
+        plan.executable.table,
+        Words(memoryview(traced.graph.scalars).cast("q")),
+        counted([Words(map(id, guard)) for guard in guards]),
+        counted(list(map(Words, buffers))),
+        counted(hazards),
+        counted(results),
+        type(traced.template) is tuple,
+    )
+
+
+def _scaled(record: Record, traced: Traced, plan: Plan) -> Record | None:
+    """`record` for one element, if the call would be the same loop at every size."""
+    graph = traced.graph
+    is_one_loop = (
+        not traced.has_read_shape
+        and all(layout.size > 1 for layout in plan.layouts[: len(graph.outputs)])
+        and all(
+            term.operation in (INPUT, SCALAR, LITERAL) or isinstance(term.operation, Elementwise)
+            for term in graph.terms
+        )
+    )
+    executable = per_unit(record.executable) if is_one_loop else None
+    if executable is None:
+        return None
+    buffers = [
+        Source(*each.items)._replace(shape=0, strides=0) for each in record.buffers.items[1:]
+    ]
+    sizes = [layout.type.itemsize for layout in plan.layouts]
+    hazards = [
+        hazard._replace(low=-sizes[hazard.other], high=sizes[hazard.written])
+        for hazard in (Hazard(*each.items) for each in record.hazards.items[1:])
+    ]
+    return record._replace(
+        executable=executable,
+        buffers=counted(list(map(Words, buffers))),
+        hazards=counted(list(map(Words, hazards))),
+    )
 
 
 def _results(traced: Traced, plan: Plan) -> list[Words] | None:

@@ -41,6 +41,7 @@ class Traced:
     """The targets that the function itself wrote to, as opposed to `out`."""
     template: Any
     """What the function returned, with a `Result` for each array."""
+    has_read_shape: bool
 
     @property
     def is_reusable(self) -> bool:
@@ -169,4 +170,4 @@ def _record(
     template = map_leaves(mark, returned)
     targets = (*written, *[None] * (len(outputs) - len(written)))
     updated = frozenset(i for i in written if id(inputs[i][0]) not in outs)
-    return Traced(Graph(outputs), targets, updated, template)
+    return Traced(Graph(outputs), targets, updated, template, trace.has_read_shape)

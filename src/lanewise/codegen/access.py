@@ -20,7 +20,8 @@ from lanewise.codegen.vectors import (
 )
 from lanewise.types.element import BOOL, ElementType
 
-Pattern = Literal["dense", "uniform", "reversed", "alternate", "strided", "index"]
+Pattern = Literal["dense", "uniform", "reversed", "alternate", "strided", "index", "crossed"]
+"""A "crossed" operand is dense from row to row, and is read through a `Transposer`."""
 _STEPS: dict[Pattern, int] = {"dense": 1, "uniform": 0, "reversed": -1, "alternate": 2}
 _PATTERNS = {step: pattern for pattern, step in _STEPS.items()}
 _UNALIGNED = ", align 1"

@@ -11,6 +11,7 @@ from lanewise.codegen.builder import Function, Module, Register
 from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
+from lanewise.codegen.transpose import Transposer
 from lanewise.codegen.vectors import lane_type, splat
 from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
@@ -90,25 +91,37 @@ class _Emitter:
         columns, rows = nest.length(0), nest.length(1)
         column_strides, row_strides = nest.strides(0), nest.strides(1)
 
+        transposers = {
+            k: Transposer(function, self.loop.target, access.type)
+            for k, access in enumerate(self.loop.accesses)
+            if access.pattern == "crossed"
+        }
+
+        def strip(k: int, start: Register, rows_left: Register) -> Strip:
+            access, stride = self.loop.accesses[k], column_strides[k]
+            if k in transposers:
+                start = transposers[k].row(start, stride, columns, rows_left)
+                access = Access(access.type, "dense")
+            return Strip(self.loop.target, access, start, stride)
+
         position = function.variable(begin)
         with function.loop() as planes:
             planes.continue_if(position.value < end)
             row, column = position.value // columns, function.variable(position.value % columns)
             starts = [function.variable(start) for start in nest.locate(row, first_axis=1)]
             plane_end = ((row - row % rows + rows) * columns).min(end)
+            rows_left = function.variable(rows - row % rows)
+            for transposer in transposers.values():
+                transposer.forget()
             with function.loop() as plane:
                 count = (columns - column.value).min(plane_end - position.value)
-                strips = [
-                    Strip(self.loop.target, access, start.value, stride)
-                    for access, start, stride in zip(
-                        self.loop.accesses, starts, column_strides, strict=True
-                    )
-                ]
+                strips = [strip(k, start.value, rows_left.value) for k, start in enumerate(starts)]
                 self.row(strips, dict(known), column.value, column.value + count)
                 for start, stride in zip(starts, row_strides, strict=True):
                     start.value += stride
                 position.value += count
                 column.value = 0
+                rows_left.value -= 1
                 plane.continue_if(position.value < plane_end)
         if self.loop.streams:
             self.loop.target.order_streamed_stores(function)

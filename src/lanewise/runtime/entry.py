@@ -3,6 +3,9 @@
 A call through Python costs microseconds, which is more than a small array takes. So each call
 leaves a record under its *fingerprint*: the types, shapes and strides of its arrays and the
 values of its other arguments. The next call with that fingerprint is replayed from the record.
+
+A call on C-ordered arrays of one shape has a second fingerprint, which leaves the shape out. A
+record under that one is for one element, and is scaled to each call's size.
 """
 
 from __future__ import annotations
@@ -19,9 +22,11 @@ from lanewise.runtime.words import Words, each
 
 MAX_REPLAYED = 64
 """The most arguments, and the most buffers, of a call that is replayed."""
+MAX_SCALED = 2**21
+"""Larger calls are worth a plan of their own."""
 _MAX_RANK = 8
 _HEADER = object.__basicsize__
-_WRITEABLE = 0x400
+_C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400
 _FASTCALL = ("ptr", "ptr", "i64", "ptr")
 
 
@@ -51,6 +56,7 @@ class Source(NamedTuple):
     dtype: int = 0
     rank: int = 0
     shape: Words | int = 0
+    """0 in a scaled record, for the call's shape."""
     strides: Words | int = 0
 
 
@@ -66,7 +72,7 @@ class Hazard(NamedTuple):
 
 
 ALLOCATED, ABSENT = -1, -2
-EXPORTS = ("launch", "address_of", "swap_float_mode", "fingerprint", "replay")
+EXPORTS = ("launch", "address_of", "swap_float_mode", "fingerprints", "replay")
 
 
 def define_entries(module: Module, target: Target) -> None:
@@ -79,9 +85,17 @@ def define_entries(module: Module, target: Target) -> None:
         function.return_(function.call("ptr", "PyLong_FromVoidPtr", data))
     with module.define("ptr", "swap_float_mode", _FASTCALL) as function:
         _swap_float_mode(function, target)
-    with module.define("ptr", "fingerprint", _FASTCALL) as function:
+    with module.define("ptr", "fingerprint", [*_FASTCALL, "ptr"], "internal") as function:
         _fingerprint(function)
-    with module.define("ptr", "replay_record", ["ptr", "ptr"], "internal") as function:
+    with module.define("ptr", "fingerprints", _FASTCALL) as function:
+        pair = function.call("ptr", "PyTuple_New", 2)
+        for i, scaling in enumerate((function.constant("ptr", 0), function.stack("[2 x i64]"))):
+            key = function.call("ptr", "fingerprint", *function.parameters, scaling)
+            function.call("i32", "PyTuple_SetItem", pair, i, key)
+        function.return_(pair)
+    with module.define(
+        "ptr", "replay_record", ["ptr", "ptr", "i64", "ptr"], "internal"
+    ) as function:
         _replay_record(function)
     with module.define("ptr", "replay", _FASTCALL) as function:
         _replay(function)
@@ -127,7 +141,7 @@ def _launch(function: Function) -> None:
         addresses[i] = function.call("ptr", "data_of", args.pointer(i))
     scalars = function.call("ptr", "PyBytes_AsString", args.pointer(0))
     table, team = addresses.pointer(1), addresses.pointer(2)
-    with function.when(function.call("i64", "run", table, addresses.word(3), scalars, team) < 0):
+    with function.when(function.call("i64", "run", table, addresses.word(3), scalars, team, 1) < 0):
         function.return_(function.constant("ptr", 0))
     function.return_(_new_reference(_object(function, None)))
 
@@ -142,8 +156,12 @@ def _swap_float_mode(function: Function, target: Target) -> None:
 
 
 def _fingerprint(function: Function) -> None:
-    """The call's fingerprint as bytes, or None. `self[2]` says if floats count as arrays."""
-    state, args, positional, names = function.parameters
+    """The call's fingerprint as bytes, or None. `self[2]` says if floats count as arrays.
+
+    Unless `scaling` is null, it is the one without the shape, and the size and shape go there.
+    """
+    state, args, positional, names, scaling = function.parameters
+    shared_rank = function.variable(0)
     words = function.stack(f"[{MAX_REPLAYED * (2 * _MAX_RANK + 4)} x i64]")
     size = function.variable(0)
 
@@ -159,10 +177,21 @@ def _fingerprint(function: Function) -> None:
         rank = fields.word(_Array.RANK).load("i32").cast("zext", "i64")
         give_up_if(rank > _MAX_RANK)
         push(fields[_Array.DTYPE])
-        push(fields.word(_Array.FLAGS).load("i32").cast("zext", "i64") & _WRITEABLE | rank)
-        with function.counting(0, rank) as axis:
-            push(fields.pointer(_Array.SHAPE)[axis])
+        flags = fields.word(_Array.FLAGS).load("i32").cast("zext", "i64")
+        push(flags & _WRITEABLE | rank)
+        shape = fields.pointer(_Array.SHAPE)
+        with function.when(scaling.equals(0)), function.counting(0, rank) as axis:
+            push(shape[axis])
             push(fields.pointer(_Array.STRIDES)[axis])
+        with function.when(scaling.differs(0) & (rank > 0)):
+            with function.when(shared_rank.value.equals(0)):
+                shared_rank.value, scaling[1] = rank, shape
+            give_up_if((flags & _C_CONTIGUOUS).equals(0) | shared_rank.value.differs(rank))
+            scaling[0] = 1
+            with function.counting(0, rank) as axis:
+                give_up_if(shape[axis].differs(scaling.pointer(1)[axis]))
+                scaling[0] *= shape[axis]
+            give_up_if(scaling[0] > MAX_SCALED)
 
     def push_other(value: Register) -> None:
         content = function.variable(value.cast("ptrtoint", "i64"))
@@ -180,28 +209,35 @@ def _fingerprint(function: Function) -> None:
     with function.when(names.differs(0)):
         keywords.value = function.call("i64", "PyTuple_Size", names)
     give_up_if(positional + keywords.value > MAX_REPLAYED)
-    push(keywords.value)
+    push(scaling.equals(0).select(keywords.value, ~keywords.value))
     with function.counting(0, keywords.value) as i:
         push(_item(names, i))
     with function.counting(0, positional + keywords.value) as i:
         value = args.pointer(i)
         for is_array in function.either(_is(value, np.ndarray)):
             push_array(value + _HEADER) if is_array else push_other(value)
+    give_up_if(scaling.differs(0) & shared_rank.value.equals(0))
     function.return_(function.call("ptr", "PyBytes_FromStringAndSize", words, size.value * 8))
 
 
 def _replay(function: Function) -> None:
     """Replay from the dict `self[0]` of (address, keep-alive) pairs, or else call `self[1]`."""
     state, args, positional, names = function.parameters
-    with function.when(shared(function, Shared.REPLAY_PAUSES)[0].equals(0)):
-        key = function.call("ptr", "fingerprint", *function.parameters)
+    scaling = function.stack("[2 x i64]")
+    scaling[0], scaling[1] = 1, 0
+    tries = shared(function, Shared.REPLAY_PAUSES)[0].equals(0).select(function.operand(2), 0)
+    with function.counting(0, tries) as is_scaled:
+        mode = is_scaled.differs(0).select(scaling, 0)
+        key = function.call("ptr", "fingerprint", *function.parameters, mode)
         with function.when(key.equals(0)):
             function.return_(key)
         found = function.call("ptr", "PyDict_GetItemWithError", _item(state, 0), key)
         function.call("void", "Py_DecRef", key)
         with function.when(found.differs(0)):
             record = function.call("ptr", "data_of", _item(_new_reference(found), 0))
-            result = function.call("ptr", "replay_record", record, args)
+            result = function.call(
+                "ptr", "replay_record", record, args, scaling[0], scaling.pointer(1)
+            )
             function.call("void", "Py_DecRef", found)
             with function.when(result.differs(id(NotImplemented))):
                 function.return_(result)
@@ -211,7 +247,7 @@ def _replay(function: Function) -> None:
 
 def _replay_record(function: Function) -> None:
     """The call's result, null on an error, or a borrowed NotImplemented if it is Python's case."""
-    table, args = function.parameters
+    table, args, scale, shape = function.parameters
     record = {name: word.load("ptr") for name, word in _fields(table, Record).items()}
     objects, addresses = (function.stack(f"[{MAX_REPLAYED} x ptr]") for _ in range(2))
     null = function.constant("ptr", 0)
@@ -231,19 +267,21 @@ def _replay_record(function: Function) -> None:
         with function.when(position >= 0):
             objects[i] = _new_reference(args.pointer(position))
         with function.when(position.equals(ALLOCATED) & ~failed.value):
-            objects[i] = _allocate(source)
+            objects[i] = _allocate(source, shape)
             failed.value = objects[i].equals(0)
         with function.when(objects[i].differs(0)):
             addresses[i] = function.call("ptr", "data_of", objects.pointer(i))
 
     result = function.variable(null)
     with function.when(~failed.value):
-        for overlap in function.either(_any_hazard(record["hazards"], addresses)):
+        for overlap in function.either(_any_hazard(record["hazards"], addresses, scale)):
             if overlap:
                 result.value = _object(function, NotImplemented)
                 continue
             scalars = record["scalars"]
-            status = function.call("i64", "run", record["executable"], addresses, scalars, null)
+            status = function.call(
+                "i64", "run", record["executable"], addresses, scalars, null, scale
+            )
             with function.when(status.equals(0)):
                 result.value = _results(record, objects)
     with each(record["buffers"]) as (i, _):
@@ -251,25 +289,27 @@ def _replay_record(function: Function) -> None:
     function.return_(result.value)
 
 
-def _allocate(source: dict[str, Register]) -> Register:
+def _allocate(source: dict[str, Register], call_shape: Register) -> Register:
     function = source["dtype"].function
     null, flags = function.constant("ptr", 0), function.constant("i32", 0)
     dtype, rank = (
         _new_reference(source["dtype"].load("ptr")),
         source["rank"][0].cast("trunc", "i32"),
     )
-    layout = rank, source["shape"].load("ptr"), source["strides"].load("ptr")
+    shape = source["shape"].load("ptr")
+    layout = rank, shape.equals(0).select(call_shape, shape), source["strides"].load("ptr")
     kind = _object(function, np.ndarray)
     return function.call("ptr", "PyArray_NewFromDescr", kind, dtype, *layout, null, flags, null)
 
 
-def _any_hazard(hazards: Register, addresses: Register) -> Register:
+def _any_hazard(hazards: Register, addresses: Register, scale: Register) -> Register:
     found = hazards.function.variable(hazards.function.constant("i1", 0))
     with each(hazards) as (_, table):
         hazard = {name: word[0] for name, word in _fields(table, Hazard).items()}
         distance = addresses[hazard["other"]] - addresses[hazard["written"]]
         harmless = distance.equals(0) & hazard["may_coincide"].differs(0)
-        found.value |= (distance > hazard["low"]) & (distance < hazard["high"]) & ~harmless
+        near = (distance > hazard["low"] * scale) & (distance < hazard["high"] * scale)
+        found.value |= near & ~harmless
     return found.value
 
 

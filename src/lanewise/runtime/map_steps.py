@@ -11,14 +11,16 @@ from lanewise.codegen.access import Access
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.map_loop import MapLoop
 from lanewise.codegen.nest import Axis, nest_words
+from lanewise.codegen.transpose import BLOCK
 from lanewise.ir.node import Node
-from lanewise.passes.program import Program
+from lanewise.passes.program import Buffer, Program
 from lanewise.runtime.layout import memory_order, merged_axes
 from lanewise.runtime.plan import PlacedStage
 
 _GRAIN = 1024
 _SHORT_ROW = 6
-_BLOCK = 256
+_CROSS_FROM = 16
+_UNBOUNDED = 2**62
 _CACHE_LINE = 64
 _STREAM_FROM_BYTES = 32 << 20
 _NANOSECONDS_PER_INSTRUCTION = 0.09
@@ -46,20 +48,34 @@ def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator
         axes = [Axis(math.prod(shape), tuple(kind.type.itemsize for kind in kinds))]
 
     for offsets, nest in _blocks(axes):
-        accesses = tuple(
-            Access(kind.type, "index") if kind.role == "index" else Access.of(kind.type, stride)
-            for kind, stride in zip(kinds, nest[0].strides, strict=True)
-        )
+        accesses = tuple(_access(kind, nest, k, k < len(reads)) for k, kind in enumerate(kinds))
         units, output = math.prod(axis.length for axis in nest), accesses[len(reads)]
         streams = (
             output.pattern == "dense"
-            and nest[0].length > _BLOCK
+            and nest[0].length > BLOCK
             and units * output.type.itemsize >= _STREAM_FROM_BYTES
             and is_callers[0]
         )
         loop, each = _loop(target, stage.values, accesses, streams)
         nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))
+        if len(axes) == 1:  # Then the table serves for any length.
+            nest[0] = Axis(_UNBOUNDED, nest[0].strides)
         yield LoopCall(loop, nest_words(buffers, offsets, nest), units, _GRAIN, nanoseconds)
+
+
+def _access(kind: Buffer, nest: Sequence[Axis], k: int, is_read: bool) -> Access:
+    if kind.role == "index":
+        return Access(kind.type, "index")
+    columns, rows = nest[:2]
+    access = Access.of(kind.type, columns.strides[k])
+    is_crossed = (
+        is_read
+        and access.pattern == "strided"
+        and rows.strides[k] == kind.type.itemsize
+        and columns.length <= BLOCK
+        and min(columns.length, rows.length) >= _CROSS_FROM
+    )
+    return Access(kind.type, "crossed") if is_crossed else access
 
 
 @lru_cache(maxsize=256)
@@ -73,7 +89,7 @@ def _loop(
 
 
 def _access_nanoseconds(access: Access) -> float:
-    if access.pattern == "strided":
+    if access.pattern in ("strided", "crossed"):
         return _NANOSECONDS_PER_SCATTERED_ELEMENT
     return 0 if access.pattern == "uniform" else access.type.itemsize * _NANOSECONDS_PER_BYTE
 
@@ -87,12 +103,12 @@ def _blocks(axes: list[Axis]) -> Iterator[tuple[Sequence[int], list[Axis]]]:
         return
     columns, rows = (axes[i] for i in pair)
     rest = [axis for i, axis in enumerate(axes) if i not in pair]
-    blocks, remainder = divmod(columns.length, _BLOCK)
+    blocks, remainder = divmod(columns.length, BLOCK)
     if blocks:
-        across = Axis(blocks, tuple(stride * _BLOCK for stride in columns.strides))
-        yield zeros, [Axis(_BLOCK, columns.strides), rows, across, *rest]
+        across = Axis(blocks, tuple(stride * BLOCK for stride in columns.strides))
+        yield zeros, [Axis(BLOCK, columns.strides), rows, across, *rest]
     if remainder:
-        offsets = [stride * blocks * _BLOCK for stride in columns.strides]
+        offsets = [stride * blocks * BLOCK for stride in columns.strides]
         yield offsets, [Axis(remainder, columns.strides), rows, *rest]
 
 

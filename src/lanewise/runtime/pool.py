@@ -45,11 +45,25 @@ class Step(NamedTuple):
 
 def executable(steps: Sequence[Step], keep: Any) -> Words:
     """The table that `run` takes. The steps run in order."""
-    total = sum(step.nanoseconds for step in steps)
-    return Words([total, counted([Words(step) for step in steps if step.units])], keep)
+    return _executable(
+        [(*step[:-1], step.nanoseconds * 1000) for step in steps if step.units], keep
+    )
 
 
-_STEP = {name: i for i, name in enumerate(Step._fields)}
+def per_unit(whole: Words) -> Words | None:
+    """An executable of one step, cut down to one unit, for `run` to scale up again."""
+    _, *steps = whole.items[1].items
+    if len(steps) != 1:
+        return None
+    function, table, units, grain, picoseconds = steps[0].items
+    return _executable([(function, table, 1, grain, picoseconds // units)], whole)
+
+
+def _executable(steps: Sequence[tuple[Any, ...]], keep: Any) -> Words:
+    return Words([sum(step[-1] for step in steps), counted(list(map(Words, steps)))], keep)
+
+
+_STEP = {name: i for i, name in enumerate((*Step._fields[:-1], "picoseconds"))}
 
 
 class Shared(IntEnum):
@@ -75,9 +89,10 @@ _UNBORN, _ASLEEP, _AWAKE = range(3)
 
 
 def define_pool(module: Module, target: Target) -> None:
-    """Define `run(executable, addresses, scalars, team)`, which gives -1 if a signal raised.
+    """Define `run(executable, addresses, scalars, team, scale)`, which gives -1 on a signal.
 
     `team` is null, or OpenMP's `GOMP_parallel`, whose threads then stand in for ours.
+    `scale` multiplies each step's units.
     """
     with module.define("void", "take_chunks", ["ptr", "i64"], "internal") as function:
         _take_chunks(function, target)
@@ -90,7 +105,7 @@ def define_pool(module: Module, target: Target) -> None:
         _worker(function, target)
     with module.define("void", "share_with_pool", ["ptr", "i64"], "internal") as function:
         _share_with_pool(function, target)
-    with module.define("i64", "run", ["ptr"] * 4) as function:
+    with module.define("i64", "run", ["ptr"] * 4 + ["i64"]) as function:
         _run(function, target)
 
 
@@ -197,11 +212,12 @@ def _share_with_pool(function: Function, target: Target) -> None:
 
 
 def _run(function: Function, target: Target) -> None:
-    table, addresses, scalars, team = function.parameters
-    with function.when(table[0] < _WORK_WITH_GIL):
+    table, addresses, scalars, team, scale = function.parameters
+    with function.when(table[0] * scale < _WORK_WITH_GIL * 1000):
         mode = target.use_default_float_mode(function)
         with each(table.pointer(1)) as (_, step):
-            _call_loop(step, addresses, scalars, function.operand(0), step[_STEP["units"]])
+            units = step[_STEP["units"]] * scale
+            _call_loop(step, addresses, scalars, function.operand(0), units)
         target.set_float_mode(mode)
         function.return_(0)
 
@@ -211,7 +227,8 @@ def _run(function: Function, target: Target) -> None:
     unchecked = function.variable(0)
     with each(table.pointer(1)) as (_, step):
         job[_Job.STEP] = step
-        units, grain, total = (step[_STEP[name]] for name in ("units", "grain", "nanoseconds"))
+        units, grain = step[_STEP["units"]] * scale, step[_STEP["grain"]]
+        total = step[_STEP["picoseconds"]] * scale // 1000
         limit = shared(function, Shared.THREADS)[0]
         threads = (total // _WORK_PER_THREAD).min(limit).min(units // grain).max(1)
         rounds = total // (threads * _WORK_PER_ROUND) + 1

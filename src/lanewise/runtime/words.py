@@ -16,9 +16,9 @@ class Words:
     address: int
 
     def __init__(self, items: Iterable[int | Words], keep: Any = None) -> None:
-        items = list(items)
-        self._kept = keep, items
-        self._words = array("q", (i.address if isinstance(i, Words) else i for i in items))
+        self.items: list[Any] = list(items)
+        self._kept = keep
+        self._words = array("q", [i.address if type(i) is Words else i for i in self.items])
         self.address = self._words.buffer_info()[0]
 
 

@@ -46,6 +46,7 @@ class Trace:
         self.arrays: list[Any] = []
         self.live_tracers = 0
         self.finished = False
+        self.has_read_shape = False
         self._captured: dict[int, tuple[Any, Term]] = {}
         self._terms = 0
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from lanewise.ir.node import postorder
 from lanewise.trace.errors import TraceError
+from lanewise.trace.selection import refuse_selections
 from lanewise.trace.term import LITERAL, SCALAR, Elementwise, Shape, Term
 from lanewise.types.encoding import decode
 
@@ -22,6 +23,7 @@ class Graph:
     def __init__(self, outputs: Sequence[Term]) -> None:
         self.outputs = tuple(outputs)
         self.terms = postorder(outputs)
+        refuse_selections(self.terms)
         if len(self.terms) > MAX_TERMS:
             raise too_many_terms()
         self.position = position = {term: i for i, term in enumerate(self.terms)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -34,6 +35,8 @@ from lanewise.types.promotion import (
 
 Binary = Callable[["Tracer", Any], "Tracer"]
 _POWER_SHORTCUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
+_operand_type = cache(OperandType)
+_interop = cache(import_module)
 _NUMPY_SPELLINGS = "lanewise.interop.numpy_spellings"
 
 
@@ -98,6 +101,7 @@ class Tracer:
 
     @property
     def shape(self) -> Shape:
+        self.trace.has_read_shape = True
         return self.term.shape
 
     @property
@@ -107,21 +111,27 @@ class Tracer:
     @property
     def is_immutable_scalar(self) -> bool:
         """NumPy gives 0-d results as scalars, which `+=` replaces instead of updating."""
-        return not (self.shape or self.is_argument) and type(self.trace.promotion) is Promotion
+        return not (self.ndim or self.is_argument) and type(self.trace.promotion) is Promotion
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
-    def to(self, element: ElementType) -> Tracer:
-        """A new tracer of `element`. Unlike `cast`, it does not round if that is the type now."""
-        return Tracer(self.trace, convert(self.trace, self.term, element))
+    def to(self, *args: Any, **kwargs: Any) -> Tracer:
+        """A new tracer of an `ElementType`; unlike `cast`, it does not round to the type it has.
+
+        With other arguments this is the array library's own `to`.
+        """
+        if args and type(args[0]) is ElementType:
+            return Tracer(self.trace, convert(self.trace, self.term, args[0]))
+        converted: Tracer = self.__getattr__("to")(*args, **kwargs)
+        return converted
 
     def broadcast_to(self, shape: Shape) -> Tracer:
-        if broadcast_shapes("broadcast_to", (self.shape, shape)) != shape:
+        if broadcast_shapes("broadcast_to", (self.term.shape, shape)) != shape:
             raise ValueError(f"cannot broadcast shape {self.shape} to {shape}")
-        if shape == self.shape:
+        if shape == self.term.shape:
             return Tracer(self.trace, self.term)
         return Tracer(self.trace, self.trace.term(BROADCAST, (self.term,), self.type, shape))
 
@@ -140,12 +150,13 @@ class Tracer:
             )
         if not is_same_kind_cast(value.type, self.type):
             raise TypeError(f"{name}: cannot write a {value.type} result to a {self.type} array")
-        if broadcast_shapes(name, (value.shape, self.shape)) != self.shape:
+        shape = self.term.shape
+        if broadcast_shapes(name, (value.term.shape, shape)) != shape:
             raise ValueError(
                 f"{name}: cannot write a result of shape {value.shape} "
                 f"to an array of shape {self.shape}"
             )
-        self.term = value.to(self.type).broadcast_to(self.shape).term
+        self.term = value.to(self.type).broadcast_to(shape).term
         return self
 
     __add__, __radd__, __iadd__ = _three_forms("add")
@@ -198,10 +209,10 @@ class Tracer:
     )
 
     def __getitem__(self, index: Any) -> Any:
-        return import_module("lanewise.interop.indexing").read(self, index)
+        return _interop("lanewise.interop.indexing").read(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        import_module("lanewise.interop.indexing").write(self, index, value)
+        _interop("lanewise.interop.indexing").write(self, index, value)
 
     def __copy__(self) -> Tracer:
         return Tracer(self.trace, self.term)
@@ -212,19 +223,22 @@ class Tracer:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return import_module(self.trace.dialect.spellings).attribute(self, name)
+        return _interop(self.trace.dialect.spellings).attribute(self, name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return import_module(_NUMPY_SPELLINGS).ufunc(ufunc, method, args, kwargs)
+        return _interop(_NUMPY_SPELLINGS).ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return import_module(_NUMPY_SPELLINGS).function(function, args, kwargs)
+        return _interop(_NUMPY_SPELLINGS).function(function, args, kwargs)
 
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return import_module("lanewise.interop.torch_spellings").function(function, args, kwargs)
+        return _interop("lanewise.interop.torch_spellings").function(function, args, kwargs)
+
+
+_OPERAND_KINDS = {Tracer, *PYTHON_TYPES}
 
 
 def trace_of(operands: Sequence[Any]) -> Trace:
@@ -260,19 +274,22 @@ def apply(
 ) -> Tracer:
     """Promote and broadcast `operands`, one of which is a tracer, and record `operation`."""
     trace = trace_of(operands)
-    operands = [_as_operand(trace, operation, *numbered) for numbered in enumerate(operands)]
+    kinds = set(map(type, operands))
+    if not kinds <= _OPERAND_KINDS:
+        operands = [_as_operand(trace, operation, *numbered) for numbered in enumerate(operands)]
     given = tuple(map(operand_type, operands))
     elements, result = resolve_types(operation, trace.promotion, given, options, dtype)
-    if result is BOOL and any(type(operand) in PYTHON_TYPES for operand in operands):
+    if result is BOOL and kinds != {Tracer}:
         operands, elements = _compared_exactly(trace, operands, elements)
-    args = tuple(
-        convert(trace, operand.term, element)
-        if type(operand) is Tracer
-        else trace.number(operand, element)
-        for operand, element in zip(operands, elements, strict=True)
-    )
-    shape = broadcast_shapes(operation.name, tuple(arg.shape for arg in args))
-    tracer = Tracer(trace, trace.term(operation, args, result, shape, options))
+    args, shapes = [], []
+    for operand, element in zip(operands, elements, strict=True):
+        if type(operand) is Tracer:
+            args.append(convert(trace, operand.term, element))
+            shapes.append(operand.term.shape)
+        else:
+            args.append(trace.number(operand, element))
+    shape = shapes[0] if len(shapes) == 1 else broadcast_shapes(operation.name, tuple(shapes))
+    tracer = Tracer(trace, trace.term(operation, tuple(args), result, shape, options))
     tracer.is_weak = not shape and all(strength == PYTHON_SCALAR for _, strength in given)
     return tracer
 
@@ -290,7 +307,7 @@ def operand_type(operand: Any) -> OperandType:
     if type(operand) is not Tracer:
         return PYTHON_TYPES[type(operand)]
     strength = ARRAY if operand.term.shape else ZERO_DIMENSIONAL
-    return OperandType(operand.term.type, PYTHON_SCALAR if operand.is_weak else strength)
+    return _operand_type(operand.term.type, PYTHON_SCALAR if operand.is_weak else strength)
 
 
 def _as_operand(trace: Trace, operation: Elementwise, position: int, value: Any) -> Any:

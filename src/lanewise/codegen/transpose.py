@@ -1,0 +1,59 @@
+"""Staging an operand that is dense across a loop's rows instead of along them."""
+
+from __future__ import annotations
+
+from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.vectors import shuffle, vector
+from lanewise.types.element import ElementType
+
+BLOCK = 256
+"""The most columns of a row that has a staged operand."""
+_MAX_SIDE = 16
+
+
+class Transposer:
+    """Copies a few rows at a time to the stack, where they are dense."""
+
+    def __init__(self, function: Function, target: Target, element: ElementType) -> None:
+        self._function, self._size, self._lane = function, element.itemsize, f"i{element.bits}"
+        self._side = min(target.register_bytes // self._size, _MAX_SIDE)
+        self._pitch = BLOCK * self._size
+        self._buffer = function.stack(f"[{self._side * self._pitch} x i8]", 64)
+        self._next_row = function.variable(self._side)
+
+    def forget(self) -> None:
+        self._next_row.value = self._side
+
+    def row(self, start: Register, stride: Register, columns: Register, rows: Register) -> Register:
+        """The staged copy of the next row, which is at `start` and is the first of `rows`."""
+        with self._function.when(self._next_row.value.equals(self._side)):
+            self._fill(start, stride, columns, rows.min(self._side))
+            self._next_row.value = 0
+        row = self._next_row.value
+        self._next_row.value = row + 1
+        return self._buffer + row * self._pitch
+
+    def _fill(self, start: Register, stride: Register, columns: Register, rows: Register) -> None:
+        function, side, size = self._function, self._side, self._size
+        in_squares = rows.equals(side).select(columns & -side, 0)
+        with function.counting(0, in_squares, side) as column:
+            sources = (start + (column + i) * stride for i in range(side))
+            square = [source.load(vector(side, self._lane), ", align 1") for source in sources]
+            for row, line in enumerate(_transposed(square)):
+                (self._buffer + column * size + row * self._pitch).store(line)
+        with function.counting(in_squares, columns) as column, function.counting(0, rows) as i:
+            element = (start + column * stride + i * size).load(self._lane, ", align 1")
+            (self._buffer + column * size + i * self._pitch).store(element)
+
+
+def _transposed(square: list[Register]) -> list[Register]:
+    """Interleaving the two halves log2(n) times swaps the bits of row and column numbers."""
+    side = len(square)
+    half = side // 2
+    zips = [[lane + k * side for lane in range(at, at + half) for k in (0, 1)] for at in (0, half)]
+    for _ in range(half.bit_length()):
+        square = [
+            shuffle(square[i], square[i + half], picks) for i in range(half) for picks in zips
+        ]
+    return square

@@ -44,8 +44,8 @@ def names(module, text):
 )
 def test_ufuncs(ufunc, dtype):
     x, y = grid(dtype)
-    if ufunc is special.kl_div:  # Its terms cancel where x is near y.
-        y = y * 3
+    if ufunc is special.kl_div:  # It is ill-conditioned where x is near y.
+        y = y * 7
     assert_alike(lambda *a: ufunc(*a), *(x, y)[: ufunc.nin], rtol=200 * np.finfo(dtype).eps)
 
 

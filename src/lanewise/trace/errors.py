@@ -5,9 +5,13 @@ from __future__ import annotations
 import linecache
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 _LIBRARIES = ("numpy", "scipy", "torch")
+_REFUSALS: ContextVar[list[TraceError] | None] = ContextVar("lanewise refusals", default=None)
 
 
 class TraceError(TypeError):
@@ -16,28 +20,29 @@ class TraceError(TypeError):
     __module__ = "lanewise"
 
 
-class _MissingAttribute(TraceError, AttributeError):
-    """Also an `AttributeError`, so that `hasattr` still answers."""
-
-    __module__, __qualname__ = "lanewise", "TraceError"
-
-    def __reduce__(self) -> tuple[type[TraceError], tuple[str, ...]]:
-        return TraceError, self.args
-
-
-def refusal(problem: str, advice: str, kind: type[TraceError] = TraceError) -> TraceError:
+def refusal(problem: str, advice: str) -> TraceError:
     """A `TraceError` that shows the user's current line and what to write instead."""
-    called: FrameType | None = None  # The library function that the user's line called.
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        package = _package(frame)
-        if package == "lanewise":
-            if called and frame.f_globals["__name__"].startswith("lanewise.calls"):
-                return kind(f"{problem}\n{_line(called)}\n{advice}")  # It is the kernel itself.
-        elif package in _LIBRARIES:
-            called = frame
-        else:
-            return kind(f"{problem}\n{_line(frame)}\n{_advice_on(called) or advice}")
-    return kind(f"{problem}\n{advice}")
+    line, called = _users_line()
+    error = TraceError("\n".join(filter(None, [problem, line, _advice_on(called) or advice])))
+    if (made := _REFUSALS.get()) is not None:
+        made.append(error)
+    return error
+
+
+@contextmanager
+def refusals_stand() -> Iterator[None]:
+    """Raise a refusal that the traced code caught: on real arrays it would have gone on."""
+    made: list[TraceError] = []
+    token = _REFUSALS.set(made)
+    try:
+        yield
+        for error in made:
+            frames = traceback.walk_tb(error.__traceback__)
+            if any(_package(frame) != "lanewise" for frame, _ in frames):
+                raise error
+    finally:
+        _REFUSALS.reset(token)
+        made.clear()
 
 
 def missing_attribute(original: type, name: str) -> Exception:
@@ -47,8 +52,21 @@ def missing_attribute(original: type, name: str) -> Exception:
     return refusal(
         f"a kernel cannot use `.{name}` of {original.__name__}",
         "Use it outside the kernel, and pass the result in.",
-        _MissingAttribute,
     )
+
+
+def _users_line() -> tuple[str, FrameType | None]:
+    """The line, and the frame of the library function that it called, if any."""
+    called = None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        package = _package(frame)
+        if package in _LIBRARIES:
+            called = frame
+        elif package != "lanewise":
+            return _line(frame), called
+        elif called and frame.f_globals["__name__"] == "lanewise.calls.kernel":
+            return _line(called), None  # The library's function is itself the kernel.
+    return "", None
 
 
 def _package(frame: FrameType) -> str:

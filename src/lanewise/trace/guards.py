@@ -8,47 +8,65 @@ from __future__ import annotations
 
 import builtins
 import dis
-import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from lanewise.trace.purity import declare_pure, is_immutable, is_plain_tuple, is_pure_function
 
-from lanewise.types.element import ElementType
+__all__ = ["Dependencies", "Guard", "declare_pure", "is_immutable"]
 
 Guard = tuple[Callable[[], Any], Any]
 """A way to read a binding, and the object that it must still give."""
 
-_IMMUTABLE = (int, float, str, bytes, type(None), np.number, np.bool_, np.dtype, ElementType)
-_BUILTINS = (
-    "abs all any bool dict divmod enumerate float int isinstance len list max min pow range "
-    "reversed round slice sorted str sum tuple zip "
-    "AssertionError NotImplementedError RuntimeError TypeError ValueError"
-)
-_NUMPY_FUNCTIONS = "dtype errstate finfo iinfo"
-_PURE_IDS = {
-    *(id(getattr(builtins, name)) for name in _BUILTINS.split()),
-    *(id(getattr(np, name)) for name in _NUMPY_FUNCTIONS.split()),
-    *map(id, vars(math).values()),
+_EFFECTS = {
+    *("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"),
+    *("IMPORT_NAME", "LOAD_BUILD_CLASS"),
 }
-_EFFECTS = {"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "IMPORT_NAME", "LOAD_BUILD_CLASS"}
+# Their code is not worth reading: it is long, and sooner or later reads a setting.
+_LIBRARIES = ("numpy", "scipy", "torch", "pandas", "xarray", "dask")
 _MISSING = object()
 
 
-def declare_pure(*functions: Any) -> None:
-    """Promise that these long-lived functions depend on their arguments alone."""
-    _PURE_IDS.update(map(id, functions))
+class _Uses(NamedTuple):
+    """What a piece of code does with names, the code nested in it included."""
+
+    chains: list[list[str]]
+    """Each global or closure variable with the attributes after it, as in `np.linalg.norm`."""
+    attributes: set[str]
+    small_ints: set[int]
+    has_effects: bool
 
 
-def is_immutable(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(is_immutable, value))
-    if isinstance(value, type):
-        return issubclass(value, np.generic) or value in (bool, int, float)
-    kind = type(value)
-    return issubclass(kind, _IMMUTABLE) or (kind.__module__, kind.__name__) == ("torch", "dtype")
+@lru_cache(maxsize=1024)
+def _uses(code: CodeType, outer: frozenset[str]) -> _Uses:
+    """`outer` are the closure variables that belong to no code being read. They get a "^"."""
+    chains: list[list[str]] = []
+    attributes, small_ints, has_effects, in_chain = set(), set(), False, False
+    for instruction in dis.get_instructions(code):
+        kind, name = instruction.opname, instruction.argval
+        if kind in ("LOAD_ATTR", "LOAD_METHOD"):
+            attributes.add(name)
+            if in_chain:
+                chains[-1].append(name)
+        elif kind != "EXTENDED_ARG":
+            is_outer = kind.endswith("_DEREF") and name in outer
+            in_chain = kind == "LOAD_GLOBAL" or (is_outer and kind == "LOAD_DEREF")
+            if in_chain:
+                chains.append([f"^{name}" if is_outer else name])
+            elif kind == "LOAD_SMALL_INT":
+                small_ints.add(name)
+            else:
+                has_effects |= is_outer or kind in _EFFECTS
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            nested = _uses(constant, outer.intersection(constant.co_freevars))
+            chains += nested.chains
+            attributes |= nested.attributes
+            small_ints |= nested.small_ints
+            has_effects |= nested.has_effects
+    return _Uses(chains, attributes, small_ints, has_effects)
 
 
 class Dependencies:
@@ -58,10 +76,19 @@ class Dependencies:
         self.is_pure = True
         self.guards: list[Guard] = []
         self.literals: dict[int, Any] = {}  # The numbers written in the code, by `id`.
-        self._seen: set[int] = set()
-        self._pending = [function]
-        while self._pending:
-            self._visit(self._pending.pop())
+        self._watched: dict[tuple[int, str], Any] = {}
+        self._attributes: set[str] = set()
+        self._functions: list[Any] = []
+
+        seen: set[int] = set()
+        pending = [function]
+        while pending:
+            value = pending.pop()
+            if id(value) not in seen:
+                seen.add(id(value))
+                pending += self._visit(value)
+            if not pending:
+                pending = [each for each in self._function_attributes() if id(each) not in seen]
 
     def hold(self) -> bool:
         try:
@@ -69,70 +96,80 @@ class Dependencies:
         except ValueError:  # A closure variable was deleted.
             return False
 
-    def _visit(self, value: Any) -> None:
-        if id(value) in self._seen or id(value) in _PURE_IDS or isinstance(value, np.ufunc | type(np.where)):
-            return
-        self._seen.add(id(value))
-        if isinstance(value, tuple):
-            self._pending += value
-        elif isinstance(value, FunctionType):
-            self._visit_function(value)
-        elif hasattr(type(value), "traced_function"):
-            self._pending.append(value.traced_function)
-        elif not is_immutable(value):
-            self.is_pure = False
+    def _visit(self, value: Any) -> list[Any]:
+        """What can be reached through `value`."""
+        if is_pure_function(value):
+            return []
+        if is_plain_tuple(type(value)):
+            return list(value)
+        if isinstance(value, partial):
+            return [value.func, *value.args, *self._watch_items(value.keywords)]
+        if hasattr(type(value), "traced_function"):
+            self._functions.append(value)
+            return [value.traced_function]
+        if isinstance(value, FunctionType) and not _is_a_librarys(value):
+            self._functions.append(value)
+            return self._visit_function(value)
+        self.is_pure &= is_immutable(value)
+        return []
 
-    def _visit_function(self, function: FunctionType) -> None:
-        if function.__globals__.get("__name__", "").partition(".")[0] in ("numpy", "torch"):
-            self.is_pure = False
-            return
-        self._watch(partial(getattr, function, "__code__"))
+    def _visit_function(self, function: FunctionType) -> list[Any]:
+        code = self._watch(function, "__code__")
+        uses = _uses(code, frozenset(code.co_freevars))
+        self.is_pure &= not uses.has_effects
+        self._attributes |= uses.attributes
+        self._note_literals((code, *uses.small_ints))
+
+        reached = []
         if function.__defaults__:
-            self._pending.append(self._watch(partial(getattr, function, "__defaults__")))
-        for namespace in (function.__kwdefaults__ or {}, vars(function)):
-            self._pending += [self._watch(partial(namespace.get, name)) for name in namespace]
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        self._visit_code(function.__code__, function, cells)
+            reached.append(self._watch(function, "__defaults__"))
+        if function.__kwdefaults__:
+            reached += self._watch_items(self._watch(function, "__kwdefaults__"))
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for name, *attributes in uses.chains:
+            if name.startswith("^"):
+                value = self._watch(cells[name[1:]], "cell_contents")
+            elif (value := self._watch(function.__globals__, name)) is _MISSING:
+                value = getattr(builtins, name, _MISSING)
+            while attributes and isinstance(value, ModuleType):
+                value = self._watch(value, attributes.pop(0))
+            reached.append(value)
+        return reached
 
-    def _visit_code(self, code: CodeType, function: FunctionType, cells: dict[str, Any]) -> None:
-        for constant in code.co_consts:
+    def _note_literals(self, constants: tuple[Any, ...]) -> None:
+        for constant in constants:
             if isinstance(constant, CodeType):
-                inherited = {name: cells[name] for name in constant.co_freevars if name in cells}
-                self._visit_code(constant, function, inherited)
-        # `loaded` is the end of a chain such as `np.linalg.norm`, while the chain goes on.
-        loaded: Any = _MISSING
-        for instruction in dis.get_instructions(code):
-            kind, name = instruction.opname, instruction.argval
-            if kind == "EXTENDED_ARG":
-                continue
-            if kind in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(loaded, ModuleType):
-                loaded = self._watch(partial(getattr, loaded, name, None))
-                continue
-            if loaded is not _MISSING:
-                self._pending.append(loaded)
-                loaded = _MISSING
-            if kind == "LOAD_GLOBAL":
-                loaded = self._watch(partial(function.__globals__.get, name, _MISSING))
-                if loaded is _MISSING:
-                    loaded = getattr(builtins, name, None)
-            elif kind == "LOAD_DEREF" and name in cells:
-                loaded = self._watch(partial(getattr, cells[name], "cell_contents"))
-            elif kind in _EFFECTS or (kind == "STORE_DEREF" and name in cells):
-                self.is_pure = False
-            elif kind in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                self.literals[id(name)] = name
+                self._note_literals(constant.co_consts)
+            elif isinstance(constant, tuple):
+                self._note_literals(constant)
+            elif isinstance(constant, int | float):
+                self.literals[id(constant)] = constant
 
-    def _watch(self, read: Callable[[], Any]) -> Any:
-        try:
-            value = read()
-        except ValueError:  # A closure variable that is not set yet.
-            self.is_pure = False
-            return None
-        if not any(value is expected and _same(read, other) for other, expected in self.guards):
-            self.guards.append((read, value))
-        return value
+    def _function_attributes(self) -> list[Any]:
+        """State that is kept on a function, as in `helper.scale`, under whatever name."""
+        return [
+            self._watch(function, name)
+            for function in self._functions
+            for name in self._attributes.intersection(vars(function))
+        ]
+
+    def _watch_items(self, namespace: dict[str, Any]) -> list[Any]:
+        return [self._watch(namespace, name) for name in namespace]
+
+    def _watch(self, owner: Any, name: str) -> Any:
+        """An attribute, or a dict's item, which is guarded from now on."""
+        if (id(owner), name) not in self._watched:
+            if isinstance(owner, dict):
+                read = partial(owner.get, name, _MISSING)
+            else:
+                read = partial(getattr, owner, name, _MISSING)
+            try:
+                self.guards.append((read, read()))
+            except ValueError:  # A closure variable that is not set yet.
+                return _MISSING
+            self._watched[id(owner), name] = self.guards[-1][1]
+        return self._watched[id(owner), name]
 
 
-def _same(a: Any, b: Any) -> bool:
-    """Whether two partials read the same binding."""
-    return bool(a.func == b.func) and all(x is y for x, y in zip(a.args, b.args, strict=False))
+def _is_a_librarys(function: FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES

@@ -98,10 +98,7 @@ def clip(
     dtype: Any = None,
 ) -> Any:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    a = a if type(a) in (int, float) else operand(a)
-    if type(a) is not Tracer:
-        a = operand(a).to(element_type(result_type(a, *(b for b in (low, high) if b is not None))))
-    return lw.clip.apply(a, low, high, out=out, dtype=dtype)
+    return lw.clip.apply(operand(a), low, high, out=out, dtype=dtype)
 
 
 @spells("round", "around")

@@ -71,7 +71,8 @@ def rel_entr(x: Any, y: Any) -> Any:
 
 
 def kl_div(x: Any, y: Any) -> Any:
-    return _divergence(x, y, x * lw.log(x / y) - x + y, y)
+    a, b = x.to(FLOAT64), y.to(FLOAT64)  # The terms cancel.
+    return _divergence(x, y, (a * lw.log(a / b) - a + b).to(x.type), y)
 
 
 def _divergence(x: Any, y: Any, inside: Any, at_zero: Any) -> Any:

@@ -70,7 +70,9 @@ class Autograd(Tensors):
         outputs = list(routine(graph.scalars, inputs))
         for number, target in enumerate(targets):
             if target is not None:
-                with torch.set_grad_enabled(self.is_recording and not _is_parameter(arrays[target])):
+                with torch.set_grad_enabled(
+                    self.is_recording and not _is_parameter(arrays[target])
+                ):
                     outputs[number] = arrays[target].copy_(outputs[number])
         return outputs
 

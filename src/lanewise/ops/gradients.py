@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,15 @@ from lanewise.calls.kernel import Kernel
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.calls.ufunc_keywords import write_results
 from lanewise.ir.value import Value
-from lanewise.ops.definition import BUILTINS, Op, op, operand
+from lanewise.ops.definition import Op, op, operand
+from lanewise.ops.reductions import extremes, sums
 from lanewise.ops.signatures import ANY
 from lanewise.passes.differentiate import pull_back
 from lanewise.trace.context import Trace, literal
 from lanewise.trace.guards import declare_pure
 from lanewise.trace.term import BROADCAST, Term, Typing
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import BOOL, FLOAT64
+from lanewise.types.element import BOOL
 from lanewise.types.promotion import PYTHON_SCALAR, OperandType, Promotion
 
 __all__ = ["grad", "stop_gradient", "straight_through", "value_and_grad"]
@@ -45,19 +46,24 @@ def straight_through(value: Value, x: Value) -> Value:
 
 
 def gradients(
-    trace: Trace, seeds: Iterable[tuple[Term, Tracer]], sources: Sequence[Term]
+    trace: Trace, seeds: Sequence[tuple[Term, Tracer]], sources: Sequence[Term]
 ) -> list[Tracer]:
     """The gradient of each source, with its shape and type, given those of some results."""
-    found = pull_back(trace, seeds, sources, _total)
+    found = pull_back(trace, seeds, sources, _Sums())
     return [
         _filled(trace, 0, source) if gradient is None else gradient.to(source.type)
         for source, gradient in zip(sources, found, strict=True)
     ]
 
 
-def _total(x: Tracer, axes: tuple[int, ...]) -> Tracer:
-    total: Tracer = BUILTINS["any" if x.type is BOOL else "sum"](x, axis=axes, keepdims=True)
-    return total
+class _Sums:
+    def total(self, x: Tracer, axes: tuple[int, ...]) -> Tracer:
+        total: Tracer = (extremes.any if x.type is BOOL else sums.sum)(x, axes, keepdims=True)
+        return total
+
+    def running(self, x: Tracer, axis: int, reverse: bool) -> Tracer:
+        running: Tracer = sums.cumsum(x, axis, reverse=reverse)
+        return running.to(x.type)
 
 
 def _filled(trace: Trace, number: int, like: Term) -> Tracer:

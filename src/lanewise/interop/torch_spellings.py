@@ -1,1 +1,0 @@
-"""PyTorch's functions and methods on traced arrays."""

@@ -49,11 +49,15 @@ def write(x: Tracer, index: Any, value: Any) -> None:
         x.assign(value, "assignment")
         return
     shape: Any = (Count(mask.term), *x.shape[mask.ndim :])
-    if value.ndim > len(shape) or (value.ndim == len(shape) and value.shape[0] not in (shape[0], 1)):
+    if value.ndim > len(shape) or (
+        value.ndim == len(shape) and value.shape[0] not in (shape[0], 1)
+    ):
         raise unknown_length()
     broadcast_shapes("assignment", (value.shape, shape))
     rows = mask.reindex([*range(mask.ndim), *[None] * (x.ndim - mask.ndim)])
-    picked = apply(ELEMENTWISE["where"], (rows if rows.ndim > mask.ndim else mask, _spread(value), x))
+    picked = apply(
+        ELEMENTWISE["where"], (rows if rows.ndim > mask.ndim else mask, _spread(value), x)
+    )
     x.assign(picked, "assignment")
 
 

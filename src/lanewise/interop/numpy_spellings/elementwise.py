@@ -222,7 +222,9 @@ def polyval(p: Any, x: Any) -> Any:
 
 
 @spells("isin")
-def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
+) -> Any:
     found = full_like(element, False, bool)
     for candidate in np.ravel(test_elements):
         found = found | (element == candidate)

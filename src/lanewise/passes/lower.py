@@ -95,7 +95,7 @@ class Lowering:
             and operation.narrow_lowering
             and term not in self._kept
             and term.type.carrier is not term.type
-            and all(arg.operation is INPUT or _is_cast(arg) for arg in term.args)
+            and all(map(_is_exactly_narrow, term.args))
         ):
             args = map(self.carried, placed.args)
             return operation.narrow_lowering(*args, term.type, **dict(term.detail))
@@ -105,6 +105,12 @@ class Lowering:
 def whole(term: Term) -> Placed:
     """A term that has the loop nest's shape."""
     return Placed(term, tuple(range(len(term.shape))))
+
+
+def _is_exactly_narrow(term: Term) -> bool:
+    while term.operation in (BROADCAST, REINDEX):
+        (term,) = term.args
+    return term.operation is INPUT or _is_cast(term)
 
 
 def _is_cast(term: Term) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from lanewise.ir.node import Node
+from lanewise.ir.node import Node, postorder
 from lanewise.types.element import ElementType
 
 Axes = tuple[int | None, ...]
@@ -50,11 +50,33 @@ class Fold:
     """The new state, of "state" and "later"."""
     is_settled: Node | None
     """Of "state": whether the remaining elements may be skipped."""
+    absorb_four: tuple[Node, ...]
+    """Like `absorb` four times, but quicker. Its "element" leaves are numbered straight on."""
 
 
 def fold_leaves(name: str, like: Sequence[Node], first: int = 0) -> tuple[Node, ...]:
     """A `Fold`'s leaves of one name, with the types of `like`."""
     return tuple(Node(name, (), node.type, i) for i, node in enumerate(like, first))
+
+
+def merging(fold: Fold, first: int) -> Fold:
+    """The fold whose elements are states of `fold`, read from the arguments from `first` on."""
+    state, later = (fold_leaves(name, fold.identity) for name in ("state", "later"))
+
+    def combined(a: Sequence[Node], b: Sequence[Node]) -> tuple[Node, ...]:
+        new = dict(zip((*state, *later), (*a, *b), strict=True))
+        for node in postorder(fold.combine):
+            args = tuple(new[arg] for arg in node.args)
+            new.setdefault(node, Node(node.primitive, args, node.type, node.attribute))
+        return tuple(new[node] for node in fold.combine)
+
+    a, b, c, d = (fold_leaves("element", state, step * len(state)) for step in range(4))
+    return replace(
+        fold,
+        elements=fold_leaves("argument", state, first),
+        absorb=combined(state, a),
+        absorb_four=combined(state, combined(combined(a, b), combined(c, d))),
+    )
 
 
 class Sweep(NamedTuple):

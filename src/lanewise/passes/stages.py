@@ -127,27 +127,37 @@ def _inherited_home(
 
 def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
     """The product of the terms' monoids. Their results are left in `lowering.folded`."""
+    sharing: dict[tuple[Monoid, tuple[Node, ...]], list[Term]] = {}
+    for term in terms:
+        operands = tuple(lowering.carried(whole(arg)).node for arg in term.args)
+        sharing.setdefault((term.detail.monoid.accumulator, operands), []).append(term)
+    width = sum(len(operands) for _, operands in sharing)
+
     elements: list[Node] = []
     identity: list[Node] = []
     absorb: list[Node] = []
+    absorb_four: list[Node] = []
     combine: list[Node] = []
     settled: list[Value | None] = []
-    states: dict[tuple[Monoid, tuple[Node, ...]], State] = {}
-    for term in terms:
-        monoid = term.detail.monoid.accumulator
-        operands = tuple(lowering.carried(whole(arg)).node for arg in term.args)
-        if (monoid, operands) not in states:
-            start = _nodes(monoid.identity())
-            state = states[monoid, operands] = _values(fold_leaves("state", start, len(identity)))
-            later = _values(fold_leaves("later", start, len(identity)))
-            element = _values(fold_leaves("element", operands, len(elements)))
-            elements += operands
-            identity += start
-            absorb += _nodes(monoid.absorb(state, element))
-            combine += _nodes(monoid.combine(state, later))
-            settled.append(monoid.is_settled(state))
-        lowering.folded[term] = term.detail.monoid.finish(states[monoid, operands])
-    return Fold(tuple(elements), tuple(identity), tuple(absorb), tuple(combine), _all(settled))
+    for (monoid, operands), results in sharing.items():
+        start = _nodes(monoid.identity())
+        state, later = (_leaves(name, start, len(identity)) for name in ("state", "later"))
+        steps = [_leaves("element", operands, len(elements) + k * width) for k in range(4)]
+        elements += operands
+        identity += start
+        absorb += _nodes(monoid.absorb(state, steps[0]))
+        absorb_four += _nodes(monoid.absorb(state, *steps))
+        combine += _nodes(monoid.combine(state, later))
+        settled.append(monoid.is_settled(state))
+        lowering.folded |= {term: term.detail.monoid.finish(state) for term in results}
+    return Fold(
+        tuple(elements),
+        tuple(identity),
+        tuple(absorb),
+        tuple(combine),
+        _all(settled),
+        tuple(absorb_four),
+    )
 
 
 def _all(conditions: Sequence[Value | None]) -> Node | None:
@@ -163,5 +173,5 @@ def _nodes(values: State) -> tuple[Node, ...]:
     return tuple(value.node for value in values)
 
 
-def _values(nodes: Sequence[Node]) -> State:
-    return tuple(map(Value, nodes))
+def _leaves(name: str, like: Sequence[Node], first: int) -> State:
+    return tuple(map(Value, fold_leaves(name, like, first)))

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from lanewise.codegen.builder import Module
 from lanewise.passes.program import Program
+from lanewise.runtime.fold_steps import fold_steps
 from lanewise.runtime.jit import MachineCode, host_target, translate
 from lanewise.runtime.layout import Layout
 from lanewise.runtime.map_steps import map_steps
@@ -37,9 +38,12 @@ class Cpu:
     ) -> Executable:
         steps, compiled = [], {}
         for placed in stages:
-            if placed.stage.fold:
-                raise NotImplementedError("the CPU has no loops for reductions yet")
-            for loop, table, units, grain, nanoseconds in map_steps(host_target(), program, placed):
+            calls = (
+                fold_steps(host_target(), program, placed, layouts)
+                if placed.stage.fold
+                else map_steps(host_target(), program, placed)
+            )
+            for loop, table, units, grain, nanoseconds in calls:
                 first, compiled[first] = compile_loop(loop)
                 address = compiled[first].addresses["loop"]
                 steps.append(Step(address, Words(table), units, grain, round(nanoseconds)))

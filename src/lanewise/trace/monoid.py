@@ -1,15 +1,16 @@
-"""Reductions and scans. Each is a monoid, so its elements may be grouped in any way."""
+"""Reductions and scans. Each is a monoid, so its elements may be taken in any order."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from lanewise.ir.value import Value
 from lanewise.types.element import ElementType
 
+T = TypeVar("T")
 State = tuple[Value, ...]
 Element = Sequence[Value]
 """The operands at one position, with 16-bit floats as float32."""
@@ -18,7 +19,7 @@ Element = Sequence[Value]
 class Monoid(ABC):
     """A state that sums up some elements. Subclasses are frozen dataclasses.
 
-    A reduction takes its elements in any order; a scan keeps theirs.
+    Apart from rounding, `combine` is associative and commutative.
     """
 
     @property
@@ -32,9 +33,9 @@ class Monoid(ABC):
     @abstractmethod
     def combine(self, earlier: State, later: State) -> State: ...
 
-    def absorb(self, state: State, element: Element) -> State:
-        """The state with one more element."""
-        return self.combine(state, tuple(element))
+    def absorb(self, state: State, *elements: Element) -> State:
+        """The state with one more element, or with four."""
+        return self.combine(state, in_pairs(self.combine, list(map(tuple, elements))))
 
     def finish(self, state: State) -> Value:
         """The result, in its carrier type."""
@@ -107,11 +108,18 @@ class Part(_Wrapper):
     def accumulator(self) -> Monoid:
         return self.inner.accumulator
 
-    def absorb(self, state: State, element: Element) -> State:
-        return self.inner.absorb(state, element)
+    def absorb(self, state: State, *elements: Element) -> State:
+        return self.inner.absorb(state, *elements)
 
     def finish(self, state: State) -> Value:
         return state[self.number]
+
+
+def in_pairs(merge: Callable[[T, T], T], items: Sequence[T]) -> T:
+    """A power of two of items, merged as a balanced tree."""
+    while len(items) > 1:
+        items = list(map(merge, items[::2], items[1::2]))
+    return items[0]
 
 
 def parts(monoid: Monoid) -> list[Monoid]:

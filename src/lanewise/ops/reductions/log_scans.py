@@ -46,16 +46,17 @@ class _Scaled(Monoid):
         high, low = exact_sum(larger.high, scaled.high)
         return maximum(earlier[0], later[0]), high, low + (larger.low + scaled.low)
 
-    def _with(self, state: State, x: Value, weight: Value) -> State:
-        return self.combine(state, (x.to(FLOAT64), weight, constant(0, FLOAT64)))
+    def absorb(self, state: State, *elements: Element) -> State:
+        """An element is x, or x and w."""
+        for x, *weight in elements:
+            high = weight[0] if weight else constant(1, FLOAT64)
+            state = self.combine(state, (x.to(FLOAT64), high, constant(0, FLOAT64)))
+        return state
 
 
 @dataclass(frozen=True)
 class _LogSum(_Scaled):
     """log(sum(e^x))."""
-
-    def absorb(self, state: State, element: Element) -> State:
-        return self._with(state, element[0], constant(1, FLOAT64))
 
     def finish(self, state: State) -> Value:
         peak, (high, low) = state[0], DoubleWord(*state[1:]).normalised()
@@ -70,9 +71,6 @@ class _LogSum(_Scaled):
 @dataclass(frozen=True)
 class _Discounted(_Scaled):
     """sum(w e^(x - last x)) over (x, w) pairs whose x never falls."""
-
-    def absorb(self, state: State, element: Element) -> State:
-        return self._with(state, *element)
 
     def finish(self, state: State) -> Value:
         return state[1] + state[2]

@@ -33,7 +33,7 @@ from lanewise.ops.reductions.folding import (
 from lanewise.ops.reductions.sums import Sum, float_sum
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.monoid import Element, Monoid, Over, State
+from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer, operand_type
 from lanewise.types.element import FLOAT64, ElementType
 from lanewise.types.promotion import PYTHON_TYPES
@@ -84,10 +84,10 @@ class _Excess(Monoid):
     def combine(self, earlier: State, later: State) -> State:
         return earlier[0] + later[0], *self.sum.combine(earlier[1:], later[1:])
 
-    def absorb(self, state: State, element: Element) -> State:
-        (term,) = element
-        ones = select(term == 1, state[0] + 1, state[0])
-        return ones, *self.sum.absorb(state[1:], [select(term == 1, 0, term)])
+    def absorb(self, state: State, *elements: Element) -> State:
+        ones = in_pairs(Value.__add__, [(term == 1).to(term.type) for (term,) in elements])
+        rest = in_pairs(Value.__add__, [select(term == 1, 0, term) for (term,) in elements])
+        return state[0] + ones.to(FLOAT64), *self.sum.absorb(state[1:], [rest])
 
     def finish(self, state: State) -> Value:
         return (state[0] - 1) + self.sum.finish(state[1:])

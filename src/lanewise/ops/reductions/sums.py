@@ -27,7 +27,7 @@ from lanewise.ops.reductions.folding import (
     squeezed,
 )
 from lanewise.trace.errors import refusal
-from lanewise.trace.monoid import Element, Monoid, Over, State
+from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType, element_type
 from lanewise.types.promotion import TorchPromotion
@@ -51,8 +51,11 @@ class Sum(Monoid):
     def combine(self, earlier: State, later: State) -> State:
         return (earlier[0] + later[0],)
 
-    def absorb(self, state: State, element: Element) -> State:
-        return (state[0] + element[0].to(self.wide),)
+    def absorb(self, state: State, *elements: Element) -> State:
+        return (state[0] + self._subtotal(elements),)
+
+    def _subtotal(self, elements: Sequence[Element]) -> Value:
+        return in_pairs(Value.__add__, [x.to(self.wide) for (x,) in elements])
 
     def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
         # A reduction's dy is the same all along the axes. A scan's is summed the other way.
@@ -63,7 +66,10 @@ class Sum(Monoid):
 
 @dataclass(frozen=True)
 class CompensatedSum(Sum):
-    """A float64 sum beside the sum of its rounding errors."""
+    """A float64 sum beside the sum of its rounding errors.
+
+    Only the two levels within four elements go uncompensated, against log2(n) in a pairwise sum.
+    """
 
     def identity(self) -> State:
         return constant(0, self.wide), constant(0, self.wide)
@@ -72,8 +78,8 @@ class CompensatedSum(Sum):
         total, error = exact_sum(earlier[0], later[0])
         return total, error + (earlier[1] + later[1])
 
-    def absorb(self, state: State, element: Element) -> State:
-        total, error = exact_sum(state[0], element[0].to(self.wide))
+    def absorb(self, state: State, *elements: Element) -> State:
+        total, error = exact_sum(state[0], self._subtotal(elements))
         return total, error + state[1]
 
     def finish(self, state: State) -> Value:

@@ -63,12 +63,13 @@ def accurate_point(f, inverse, near, element):
         y *= element.dtype.type(1 - 2**-20)
 
 
-def minimax(f, interval, terms, element, *, known=None, scale=None, double_words=0):
+def minimax(f, interval, terms, element, *, known=None, scale=None, double_words=0, short=0):
     """Coefficients c, held by `element`, for f(x) ~ known(x) + sum of c[i] x^terms[i].
 
     The largest error relative to `scale(x)`, by default f(x), is minimised. A term may also be a
     function of x. Coefficients are rounded in order, and the rest are fitted again after each.
     The first `double_words` of them come as two floats each, high then low, in one flat tuple.
+    The first `short` of them have `UPPER_HALF_BITS` bits.
     Fit an odd or even function on the positive half of its interval.
     """
     low, high = map(mpf, interval)
@@ -88,6 +89,7 @@ def minimax(f, interval, terms, element, *, known=None, scale=None, double_words
         coefficients = []
         for i in range(len(terms)):
             best = mpf(str(solve_minimax(table[:, i:-1], errors)[0]))
+            best = nearest(best, element, UPPER_HALF_BITS) if i < short else best
             words = split(best, element, 2 if i < double_words else 1)
             errors = errors - table[:, i] * sum(map(gmpy2.mpfr, words))
             coefficients += words

@@ -1,17 +1,25 @@
 """Recipes for the error function and the normal distribution. Each cuts its domain in 8 pieces."""
 
-from mpmath import erf, erfc, erfinv, findroot, ldexp, log, mpf, ncdf, nint, npdf
+from mpmath import erf, erfc, erfinv, exp, findroot, ldexp, ln2, log, mpf, ncdf, nint, npdf
 
 from lanewise.types.element import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
-from tools.fit.recipe import accurate_point, columns, minimax, nearest, recipe
+from tools.fit.recipe import accurate_point, columns, minimax, nearest, recipe, split
 
 PIECES = 8
+
+
+def fit_series(f, interval, powers, element, **options):
+    """`minimax`, but in float64 the last few coefficients are short, which halves their tables."""
+    short = {FLOAT32: 0, FLOAT64: 5}[element]
+    order = [*powers[::-1][:short], *powers[: len(powers) - short]]
+    fit = minimax(f, interval, order, element, short=short, **options)
+    return [fit[order.index(power)] for power in powers]
 
 
 def expansion(f, centre, value, interval, terms, element, scale=None):
     """The row (centre, value, *P) with f(centre + h) = value + h P(h) on `interval`."""
     offsets, powers = [end - centre for end in interval], range(1, terms + 1)
-    fit = minimax(
+    fit = fit_series(
         lambda h: f(centre + h), offsets, powers, element, known=lambda h: value, scale=scale
     )
     return centre, value, *fit
@@ -35,7 +43,7 @@ def erf_pieces(element):
     def piece(start, end):
         if start == 0:
             powers = range(1, 2 * terms, 2)
-            return 0.0, 0.0, *minimax(erf, (0, end), powers, element, known=lambda x: x)
+            return 0.0, 0.0, *fit_series(erf, (0, end), powers, element, known=lambda x: x)
         point = accurate_point(erf, erfinv, (start + end) / 2, element)
         return expansion(erf, *point, (start, end), terms, element, lambda h: 1)
 
@@ -63,22 +71,23 @@ def intervals(scale, offset, end):
         yield (edges[i] - offset) / scale, min((edges[i + 1] - offset) / scale, end)
 
 
-def logarithm_pieces(g, layout, element):
-    """Tables of c, g(c) and P. Each g(c) is a multiple of the last place of any x^2."""
-    grid = ldexp(1, 10 - element.fraction_bits)
-    terms = {FLOAT32: 6, FLOAT64: 15}[element]
+def exponent_pieces(f, rate, layout, element):
+    """Tables of c, g(c) and P, where f(x) = exp(rate (g(x) - x^2)) and g(c + h) = g(c) + h P(h).
+
+    Each g(c) is short, so that a multiple of ln 2 can be taken from it exactly.
+    """
+    grid, terms = ldexp(1, -12), {FLOAT32: 6, FLOAT64: 15}[element]
+
+    def g(x):
+        return log(f(x)) / rate + x * x
 
     def piece(start, end):
-        if g(start) == 0:
-            centre, value = 0.0, 0
-        else:
-            value = nint(g((start + end) / 2) / grid) * grid
-            while True:
-                centre = nearest(findroot(lambda x, y=value: g(x) - y, (start, end)), element)
-                if abs(g(mpf(centre)) - value) < float(element.eps) / 64:
-                    break
-                value -= max(grid, ldexp(1, -13))
-        return expansion(g, centre, float(value), (start, end), terms, element, lambda h: 1)
+        value = nint(g((start + end) / 2) / grid) * grid
+        while True:
+            centre = nearest(findroot(lambda x, y=value: g(x) - y, (start, end)), element)
+            if abs(g(mpf(centre)) - value) < float(element.eps) / 32:
+                return expansion(g, centre, float(value), (start, end), terms, element, lambda h: 1)
+            value -= grid
 
     return columns(piece(*interval) for interval in intervals(*layout.make(element)))
 
@@ -86,19 +95,32 @@ def logarithm_pieces(g, layout, element):
 @recipe()
 def erfc_pieces(element):
     """erfc(x) = exp(g(x) - x^2), where g(c + h) = g(c) + h P(h). Tables of c, g(c) and P."""
-    return logarithm_pieces(lambda x: log(erfc(x)) + x * x, erfc_layout, element)
+    return exponent_pieces(erfc, 1, erfc_layout, element)
 
 
 @recipe()
 def normal_tail_pieces(element):
-    """The same for Phi(-x) = exp(g(x) - x^2 / 2)."""
-    return logarithm_pieces(lambda x: log(ncdf(-x)) + x * x / 2, normal_layout, element)
+    """The same for Phi(-x) = exp((g(x) - x^2) / 2)."""
+    return exponent_pieces(lambda x: ncdf(-x), 0.5, normal_layout, element)
+
+
+@recipe()
+def short_ln_2(element):
+    """ln 2 in two words. The first times any exponent is exact, with two bits to spare."""
+    return split(ln2, element, bits={FLOAT32: 14, FLOAT64: 40}[element])
+
+
+@recipe()
+def wide_exp(element):
+    """exp(r) = 1 + r P(r), for r up to ln(2) / 2 plus how far any g strays from its tangent."""
+    reach, degree = {FLOAT32: (0.38, 6), FLOAT64: (0.45, 12)}[element]
+    return minimax(exp, (-reach, reach), range(1, degree + 1), element, known=lambda r: 1)
 
 
 @recipe()
 def gelu_slope_pieces(element):
     """gelu'(-x) = w(x) exp(-x^2 / 2). Tables of c, w(c) and P. One c is the zero of w."""
-    terms = {FLOAT32: 6, FLOAT64: 15}[element]
+    terms = {FLOAT32: 6, FLOAT64: 16}[element]
 
     def w(x):
         return (ncdf(-x) / npdf(x) - x) * npdf(0)

@@ -69,79 +69,79 @@ ERF_PIECES = {
             "0x1.fffffffff4188p-1 0x1.ffffffffffffp-1 "
         ),
         floats(
-            "0x1.06eba8214db69p-3 0x1.462d0e33c79fp-2 0x1.12ceb37ff9bd4p-5 "
-            "0x1.2ce89880923bep-10 0x1.abe09e911aff3p-17 0x1.8b0cfd0fdd39bp-25 "
-            "0x1.d9a9676633536p-35 0x1.6d92009e2587dp-46 "
+            "0x1.06eba8214db69p-3 0x1.462d0e33c79fp-2 0x1.12ceb37ff9bd5p-5 "
+            "0x1.2ce89880923c1p-10 0x1.abe09e911afe2p-17 0x1.8b0cfd0fdc857p-25 "
+            "0x1.d9a967662d834p-35 0x1.6d92009e33e6ep-46 "
         ),
         floats(
-            "-0x1.812746b037a81p-2 -0x1.6ed4b1b13fe1cp-2 -0x1.01a1c847fa287p-4 "
-            "-0x1.8af14828bfb13p-9 -0x1.690585ca72438p-15 -0x1.976564f6ca344p-23 "
-            "-0x1.20a338105dc68p-32 -0x1.0113a63bb5e16p-43 "
+            "-0x1.812746b037a26p-2 -0x1.6ed4b1b13fe1fp-2 -0x1.01a1c847fa28bp-4 "
+            "-0x1.8af14828bfb01p-9 -0x1.690585ca723c1p-15 -0x1.976564f6c975fp-23 "
+            "-0x1.20a33810696e2p-32 -0x1.0113a63be3f45p-43 "
         ),
         floats(
-            "0x1.ce2f21a053f83p-4 0x1.4c9eb1fc9625fp-3 0x1.143d1c6f4f014p-4 "
-            "0x1.407fbd18f0ffap-8 0x1.84522fe86096ap-14 0x1.0fdac57860e54p-21 "
-            "0x1.cb2b042395b8p-31 0x1.da77fe2eb04dap-42 "
+            "0x1.ce2f21a045a09p-4 0x1.4c9eb1fc96265p-3 0x1.143d1c6f4efb7p-4 "
+            "0x1.407fbd18f0f37p-8 0x1.84522fe860a3bp-14 0x1.0fdac57869a9p-21 "
+            "0x1.cb2b0423fe006p-31 0x1.da77fe2d793d7p-42 "
         ),
         floats(
-            "-0x1.b82ce31eac4e8p-6 0x1.cc1e95538ad9fp-6 -0x1.5a316520ad70cp-5 "
-            "-0x1.62d4c6d4b3b0ap-8 -0x1.298f8d458748bp-13 -0x1.07600cc67a749p-20 "
-            "-0x1.0bc766708129bp-29 -0x1.42f1dc0b9fea2p-40 "
+            "-0x1.b82ce31358c5ep-6 0x1.cc1e95538c4e1p-6 -0x1.5a316520ad4b4p-5 "
+            "-0x1.62d4c6d4b3cffp-8 -0x1.298f8d4587e7dp-13 -0x1.07600cc67dee4p-20 "
+            "-0x1.0bc766702a5c3p-29 -0x1.42f1dc0a3cf4ap-40 "
         ),
         floats(
-            "0x1.565bd1862fbd4p-8 -0x1.f6a340e9711c8p-5 0x1.779b1e5720fbp-7 "
-            "0x1.146c4b3e3225cp-8 0x1.57757787f8117p-13 0x1.89ca7771e03f6p-20 "
-            "0x1.e7bb2f2e6ead2p-29 0x1.5991e7c0285a3p-39 "
+            "0x1.565bcd2bd7a8ep-8 -0x1.f6a340e971926p-5 0x1.779b1e5729459p-7 "
+            "0x1.146c4b3e3449dp-8 0x1.57757787f72f6p-13 0x1.89ca77712026ap-20 "
+            "0x1.e7bb2f29ba91cp-29 0x1.5991e7c76585ep-39 "
         ),
         floats(
-            "-0x1.c02facb8e244dp-11 0x1.fc519c0c6f21dp-7 0x1.0d099c6649048p-8 "
-            "-0x1.267f3bb88ae08p-9 -0x1.330aab8c6352dp-13 -0x1.d73aa4624fdfbp-20 "
-            "-0x1.6893e91b4b6bp-28 -0x1.2e7cef5b5c2b6p-38 "
+            "-0x1.c02db8af21577p-11 0x1.fc519c0bf9036p-7 0x1.0d099c66206f1p-8 "
+            "-0x1.267f3bb884dcfp-9 -0x1.330aab8c50aap-13 -0x1.d73aa46211805p-20 "
+            "-0x1.6893e91f7efdap-28 -0x1.2e7cef6421926p-38 "
         ),
         floats(
-            "0x1.fa33869fdc039p-14 0x1.3b5dd7669fe92p-7 -0x1.42fcbab250574p-8 "
-            "0x1.64f891a412d66p-11 0x1.ac9997f68698fp-14 0x1.cd9e0d452dc8p-20 "
-            "0x1.bc2b7fe58df4dp-28 0x1.bd116a1a29a28p-38 "
+            "0x1.f9a3973025c74p-14 0x1.3b5dd766f6e2fp-7 -0x1.42fcbab38d78dp-8 "
+            "0x1.64f891a2f1315p-11 0x1.ac9997f6a1e12p-14 0x1.cd9e0d520e0ep-20 "
+            "0x1.bc2b800df523ep-28 0x1.bd1169d99cb8ap-38 "
         ),
         floats(
-            "-0x1.086ec07004885p-16 -0x1.8b301d99aa637p-8 0x1.76ff61797deebp-10 "
-            "0x1.229e9cffbb5b9p-15 -0x1.cc156f5870811p-15 -0x1.7710ca5fd279cp-20 "
-            "-0x1.d00ff9a651c88p-28 -0x1.188c72c71c776p-37 "
+            "-0x1.f4d87cce7b396p-17 -0x1.8b301d8818b7fp-8 0x1.76ff61852f9cfp-10 "
+            "0x1.229e9cec773a1p-15 -0x1.cc156f5c6807fp-15 -0x1.7710ca62c3d44p-20 "
+            "-0x1.d00ff97369027p-28 -0x1.188c729007bb8p-37 "
         ),
         floats(
-            "0x1.6180dc99b5a29p-18 -0x1.7e08ff9d82e6p-12 0x1.7bda87a17db3ep-12 "
-            "-0x1.4006b70473f44p-13 0x1.64c527bef0465p-16 0x1.fc1a247db1fedp-21 "
-            "0x1.a05eb6b894b9bp-28 0x1.33786ef539f4ep-37 "
+            "0x1.ba150316323b4p-20 -0x1.7e090093d7466p-12 0x1.7bda885b4711p-12 "
+            "-0x1.4006b6e41554bp-13 0x1.64c527bbf772bp-16 0x1.fc1a23beb48c5p-21 "
+            "0x1.a05eb5936cf1bp-28 0x1.33786fef0679ap-37 "
         ),
         floats(
-            "-0x1.787dec2161d8cp-17 0x1.2e811d0b68cbdp-10 -0x1.991e7e2100d54p-12 "
-            "0x1.363465d712bbep-14 -0x1.34f4bfa15648fp-18 -0x1.1dd160044cb77p-21 "
-            "-0x1.43819f9eeced7p-28 -0x1.286f949ac304fp-37 "
+            "-0x1.60058f7b0b3d4p-23 0x1.2e811a59e253bp-10 -0x1.991e7fec95902p-12 "
+            "0x1.3634661618265p-14 -0x1.34f4bed89a304p-18 -0x1.1dd15fdbd0ab5p-21 "
+            "-0x1.4381a0c0abad9p-28 -0x1.286f95eebfb67p-37 "
         ),
         floats(
-            "0x1.8dbf0992125cp-16 -0x1.71c8a4c95c13cp-13 0x1.353c0e3b65d8p-14 "
-            "-0x1.5a81badf81b1fp-17 -0x1.5f8450fa4201dp-21 0x1.0671fbea4dd4ap-22 "
-            "0x1.b52aba2ae987ap-29 0x1.f99a75e24d8d3p-38 "
+            "0x1.fcc4cp-27 -0x1.71c89p-13 0x1.353cp-14 "
+            "-0x1.5a81cp-17 -0x1.5f845p-21 0x1.0672p-22 "
+            "0x1.b52acp-29 0x1.f99a7p-38 "
         ),
         floats(
-            "-0x1.2489d9bd4eb26p-15 -0x1.294d59a9c43e4p-13 0x1.2f4099107c01bp-15 "
-            "-0x1.c230a4247121ep-18 0x1.1eb9879b3e0afp-20 -0x1.77f17bfcfc89p-24 "
-            "-0x1.0062a4a803bd3p-29 -0x1.7a1886ee341e3p-38 "
+            "-0x1.51cc5p-30 -0x1.294cfp-13 0x1.2f40ep-15 "
+            "-0x1.c230bp-18 0x1.1eb98p-20 -0x1.77f18p-24 "
+            "-0x1.0062ap-29 -0x1.7a188p-38 "
         ),
         floats(
-            "0x1.199eaa02e439cp-15 0x1.9d4dc1055e586p-15 -0x1.5cb42bd7ac34bp-16 "
-            "0x1.17300f0c68565p-18 -0x1.efe5edec2e9a1p-22 0x1.6964ba89ddcffp-26 "
-            "0x1.0611ce048d8b2p-30 0x1.017d2d4d8c74ap-38 "
+            "0x1.9d81bp-34 0x1.9d4c2p-15 -0x1.5cb39p-16 "
+            "0x1.17301p-18 -0x1.efe5fp-22 0x1.6964bp-26 "
+            "0x1.0611dp-30 0x1.017d3p-38 "
         ),
         floats(
-            "-0x1.3f5b5da2d817ep-16 0x1.6578144516fc1p-17 0x1.f92e4e7cf6701p-22 "
-            "-0x1.39dae08152a8ep-21 0x1.33dff34a8c503p-24 -0x1.716fc9d67546ep-33 "
-            "-0x1.e73cc77d0d5f4p-32 -0x1.708cc80428e5bp-39 "
+            "-0x1.cb17dp-38 0x1.656b4p-17 0x1.f8e8dp-22 "
+            "-0x1.39da8p-21 0x1.33ep-24 -0x1.7166ap-33 "
+            "-0x1.e73ccp-32 -0x1.708cdp-39 "
         ),
         floats(
-            "0x1.436e2afc782a8p-18 -0x1.e3994fc1b09fp-18 0x1.34435041094f4p-19 "
-            "-0x1.37a92a3107618p-22 0x1.900c028c78b85p-26 -0x1.42a223b39bcd2p-29 "
-            "0x1.5d71e1f030bd5p-33 0x1.8fb0aa1ebde9ap-40 "
+            "0x1.8280cp-42 -0x1.e381p-18 0x1.343bdp-19 "
+            "-0x1.37a9fp-22 0x1.900cdp-26 -0x1.42a1fp-29 "
+            "0x1.5d71dp-33 0x1.8fb0bp-40 "
         ),
     ),
 }
@@ -170,136 +170,136 @@ NORMAL_LAYOUT = {
 ERFC_PIECES = {
     FLOAT32: (
         floats(
-            "0x1.c0c0a8p+0 0x1.5ffc1ap+1 0x1.10759cp+2 "
-            "0x1.907ffp+2 0x1.16d902p+3 0x0p+0 "
-            "0x1.00bc2ap-1 0x1.004b8ap+0 "
+            "0x1.c046b8p+0 0x1.5ffc1ap+1 0x1.1051dp+2 "
+            "0x1.910d18p+2 0x1.16431cp+3 0x1.ffbcp-4 "
+            "0x1.01dcccp-1 0x1.004b8ap+0 "
         ),
         floats(
-            "-0x1.41b8p+0 -0x1.a44p+0 -0x1.06p+1 "
-            "-0x1.3594p+1 -0x1.5f34p+1 0x0p+0 "
-            "-0x1.f1ep-2 -0x1.b36p-1 "
+            "-0x1.418p+0 -0x1.a44p+0 -0x1.05fp+1 "
+            "-0x1.35cp+1 -0x1.5efp+1 -0x1.158p-3 "
+            "-0x1.f3cp-2 -0x1.b36p-1 "
         ),
         floats(
-            "-0x1.d61996p-2 -0x1.4e627cp-2 -0x1.c99744p-3 "
-            "-0x1.3f6704p-3 -0x1.d00d92p-4 -0x1.20dd76p+0 "
-            "-0x1.a9ff48p-1 -0x1.46f75ep-1 "
+            "-0x1.d6715p-2 -0x1.4e627cp-2 -0x1.c9cdecp-3 "
+            "-0x1.3efbcep-3 -0x1.d10146p-4 -0x1.0ad08ap+0 "
+            "-0x1.a976cap-1 -0x1.46f75ep-1 "
         ),
         floats(
-            "0x1.7024fap-4 0x1.8f15f4p-5 0x1.86aeaep-6 "
-            "0x1.855a06p-7 0x1.9f5ce2p-8 0x1.741ad4p-2 "
-            "0x1.e4ad8ap-3 0x1.410596p-3 "
+            "0x1.709cc8p-4 0x1.8f15f4p-5 0x1.87083cp-6 "
+            "0x1.845aa6p-7 0x1.a10c4cp-8 0x1.4e7caep-2 "
+            "0x1.e3c642p-3 0x1.410596p-3 "
         ),
         floats(
-            "-0x1.4f9902p-6 -0x1.24bc5p-7 -0x1.a9cc44p-9 "
-            "-0x1.35524ap-10 -0x1.e98cbap-12 -0x1.a536b4p-4 "
-            "-0x1.12414ep-4 -0x1.541548p-5 "
+            "-0x1.502a5cp-6 -0x1.24bc5p-7 -0x1.aa579ap-9 "
+            "-0x1.342b88p-10 -0x1.ec7f16p-12 -0x1.7de676p-4 "
+            "-0x1.11b3c2p-4 -0x1.541548p-5 "
         ),
         floats(
-            "0x1.2e1f24p-8 0x1.bed334p-10 0x1.f4be9ap-12 "
-            "0x1.0e8182p-13 0x1.4088d2p-15 0x1.41d35cp-6 "
-            "0x1.fe835ap-7 0x1.489fbp-7 "
+            "0x1.2ece46p-8 0x1.bed334p-10 0x1.f58374p-12 "
+            "0x1.0d1b9p-13 0x1.4319bep-15 0x1.3ce924p-6 "
+            "0x1.fcb7aap-7 0x1.489fbp-7 "
         ),
         floats(
-            "-0x1.fd34e8p-11 -0x1.5480bap-12 -0x1.397c9cp-14 "
-            "-0x1.f9f22p-17 -0x1.c7953ap-19 -0x1.c69e7ep-10 "
-            "-0x1.298da2p-9 -0x1.043d6cp-9 "
+            "-0x1.fdc524p-11 -0x1.5480bap-12 -0x1.3a33f8p-14 "
+            "-0x1.f5e13p-17 -0x1.cc0aaep-19 -0x1.2bf54ep-10 "
+            "-0x1.267dap-9 -0x1.043d6cp-9 "
         ),
         floats(
-            "0x1.719174p-13 0x1.f43e36p-15 0x1.7d39a4p-17 "
-            "0x1.d30d1ap-20 0x1.4bb6a2p-22 0x1.3dcea4p-10 "
-            "-0x1.d617f6p-13 0x1.6ebe6p-13 "
+            "0x1.6b2f5ep-13 0x1.f43e36p-15 0x1.7eae96p-17 "
+            "0x1.d86388p-20 0x1.4d32bep-22 -0x1.3c55e6p-6 "
+            "0x1.47e8fp-14 0x1.6ebe6p-13 "
         ),
     ),
     FLOAT64: (
         floats(
-            "0x0p+0 0x1.802f2d496d74ap+0 0x1.8083c28917271p+1 "
-            "0x1.405d7580d63b6p+2 0x1.00207f275a3cbp+3 0x1.8146c2fe0b433p+3 "
-            "0x1.229f10383fd5cp+4 0x1.8a565db9cdad8p+4 "
+            "0x1.005c087a9bc47p-1 0x1.80a11a278ab8dp+0 0x1.81ffdfba1ba7p+1 "
+            "0x1.401802035d1bdp+2 0x1.002d8b9e9b2afp+3 0x1.80e158326f942p+3 "
+            "0x1.20605d2800552p+4 0x1.8abbf2f8bee32p+4 "
         ),
         floats(
-            "0x0p+0 -0x1.228612d631cp+0 -0x1.b8b9b65a8e4p+0 "
-            "-0x1.19dabfa6188p+1 -0x1.547993d99e6p+1 -0x1.88317b706dcp+1 "
-            "-0x1.bc95549b088p+1 -0x1.e38f18e2deap+1 "
+            "-0x1.f14p-2 -0x1.22cp+0 -0x1.b9ap+0 "
+            "-0x1.19cp+1 -0x1.548p+1 -0x1.881p+1 "
+            "-0x1.bb98p+1 -0x1.e3bp+1 "
         ),
         floats(
-            "-0x1.20dd750429b74p+0 -0x1.046d48cc2cf5bp-1 -0x1.36b17b413b607p-2 "
-            "-0x1.8a3b2c07caa21p-3 -0x1.f80d972a4459dp-4 -0x1.51e5248202625p-4 "
-            "-0x1.c1a63c2785217p-5 -0x1.4bd729b097c7p-5 "
+            "-0x1.aa2ccaef4af3bp-1 -0x1.043c6aa014108p-1 -0x1.35afaef4b509cp-2 "
+            "-0x1.8a8ac787804ddp-3 -0x1.f7f4abca6d5fep-4 -0x1.523cfb43c4152p-4 "
+            "-0x1.c520e70786177p-5 -0x1.4b820b4f613c4p-5 "
         ),
         floats(
-            "0x1.7419f246c7a6dp-2 0x1.b78450501a5acp-4 0x1.5c4b91a599abdp-5 "
-            "0x1.253677df80d4cp-6 0x1.e8fba156c08c5p-8 0x1.bb00fa505b2bp-9 "
-            "0x1.89b5f7e26f763p-10 0x1.ad722621a3056p-11 "
+            "0x1.e4fae279bf86p-3 0x1.b6f74e2551075p-4 0x1.5a327eed307e3p-5 "
+            "0x1.25a912805f39dp-6 0x1.e8cbfa2f72d96p-8 0x1.bbe5e3e3ec6b1p-9 "
+            "0x1.8fceff5bbbb61p-10 0x1.ac964ec73fde3p-11 "
         ),
         floats(
-            "-0x1.a4f4e2a21d69dp-4 -0x1.a6d1c74a35526p-6 -0x1.e452645e45f58p-8 "
-            "-0x1.194fd52211025p-9 -0x1.37b82181e4562p-11 -0x1.80a3bf13f8a0cp-13 "
-            "-0x1.ca45f80bdd6aep-15 -0x1.71e72331e717bp-16 "
+            "-0x1.12726466117a8p-4 -0x1.a622e231ec44fp-6 -0x1.e03e36c35fa29p-8 "
+            "-0x1.19ef94d855e3fp-9 -0x1.378b36117304ap-11 -0x1.81cc0efd0c06bp-13 "
+            "-0x1.d4edbcd3d6c8p-15 -0x1.70cbb34a44339p-16 "
         ),
         floats(
-            "0x1.396685b3195dp-6 0x1.895c9745c2f2ep-8 0x1.6178554947d9dp-10 "
-            "0x1.25fff4c36cf37p-12 0x1.b8cc78efffcp-15 0x1.753c6c87b5a59p-17 "
-            "0x1.2b28e7da19fedp-19 0x1.65dbedbcc0867p-21 "
+            "0x1.fe9cc5f0ecde7p-7 0x1.88a58ee53c0bfp-8 0x1.5dc5d3fdf11a9p-10 "
+            "0x1.26d799f5859a8p-12 0x1.b878f9cbfb43fp-15 0x1.76b9759574226p-17 "
+            "0x1.34711289cab23p-19 0x1.646f179a7426cp-21 "
         ),
         floats(
-            "0x1.b6b5df90c2bdfp-13 -0x1.4953cd522ef13p-10 -0x1.008a1e5438a2p-12 "
-            "-0x1.3d66c03f05dffp-15 -0x1.47c545687a11cp-18 -0x1.7fc7386a9e171p-21 "
-            "-0x1.9f62ab9304ee7p-24 -0x1.70aff7063047ep-26 "
+            "-0x1.29c52604d7ccap-9 -0x1.48bccfeb745f5p-10 -0x1.fadc91f340c59p-13 "
+            "-0x1.3e808127a8e84p-15 -0x1.4778c36bbd75ep-18 -0x1.81adfae81fba7p-21 "
+            "-0x1.af8217b87c683p-24 -0x1.6edb1d8e17e66p-26 "
         ),
         floats(
-            "-0x1.bca5e1eddf43dp-10 0x1.c4ab991777fdfp-13 0x1.67b8621ca2265p-15 "
-            "0x1.597db1bb384ccp-18 0x1.f499c6578ed7dp-22 0x1.985be6b79db69p-25 "
-            "0x1.2b8212c85e75ap-28 0x1.8b06cbd7f999ap-31 "
+            "-0x1.626f60ef3aed1p-13 0x1.c4188f898efc4p-13 0x1.62ee296bad1bp-15 "
+            "0x1.5ae18209b901dp-18 0x1.f40f91553a9cbp-22 0x1.9ac59d113aee3p-25 "
+            "0x1.39780c10c0249p-28 0x1.88ad4823125bbp-31 "
         ),
         floats(
-            "0x1.355f70b383cbp-11 -0x1.794d0dba2c4c5p-16 -0x1.db35210c1c653p-18 "
-            "-0x1.75e1b4eaea3a8p-21 -0x1.839774ab6bae1p-25 -0x1.bbfa7fd142dc9p-29 "
-            "-0x1.baef0ab11ead5p-33 -0x1.b2a1b79d69f17p-36 "
+            "0x1.038d4e72aabb3p-12 -0x1.79e91ac95d0a1p-16 -0x1.d49f48b1cd27dp-18 "
+            "-0x1.7792edd98e338p-21 -0x1.831c71dc4d709p-25 -0x1.bf0529ffcff9fp-29 "
+            "-0x1.d309eb92c532dp-33 -0x1.af9f25fc4c443p-36 "
         ),
         floats(
-            "-0x1.afa387d4ca278p-16 -0x1.6131cba3d269ap-19 0x1.1dbdfcf671e85p-20 "
-            "0x1.8e3b1367a8779p-24 0x1.2de07b3bb0252p-28 0x1.e97b3f932e57bp-33 "
-            "0x1.4d5896970309p-37 0x1.e7612d2bd8ea5p-41 "
+            "-0x1.6ef8ecc15e0a9p-14 -0x1.5c3e469e5901dp-19 0x1.19f5170b1dca9p-20 "
+            "0x1.90357f9340518p-24 0x1.2d74a5234e852p-28 0x1.ed49c9bb19761p-33 "
+            "0x1.6217d1913e861p-37 0x1.e37e5eb440d5p-41 "
         ),
         floats(
-            "-0x1.1011b6fb189afp-14 0x1.3d6cbfa301f1cp-19 -0x1.2372e6dbb0f0dp-23 "
-            "-0x1.9dbc994c7be02p-27 -0x1.d68172d48b546p-32 -0x1.104294796cfa8p-36 "
-            "-0x1.fc2a726fafd9cp-42 -0x1.151dda1aa9fcfp-45 "
+            "0x1.c258bee79fc7p-17 0x1.3b83dba345689p-19 -0x1.209468b1e28a7p-23 "
+            "-0x1.9ff117d9f489bp-27 -0x1.d5c74f1e07bdp-32 -0x1.12a0f9c9ca349p-36 "
+            "-0x1.0fe4708fa44bfp-41 -0x1.12b4aa8b5268ep-45 "
         ),
         floats(
-            "0x1.fdee41ac8e19cp-16 -0x1.b6b6f113b79ffp-21 0x1.8a76c68be6049p-27 "
-            "0x1.9f065e5941229p-30 0x1.6d7f98f4d92c5p-35 0x1.3091b5c4838c6p-40 "
-            "0x1.872336a1530bdp-46 0x1.3dfc1f44c13f2p-50 "
+            "0x1.a02a7e5dcaf6bp-19 -0x1.b4bea0dd52aabp-21 0x1.8cf1ae3d8d232p-27 "
+            "0x1.a1597a4b460c9p-30 0x1.6ce19a1e493bap-35 0x1.33915ed1cc232p-40 "
+            "0x1.a5a252e84c42ep-46 0x1.3ee991e3e05f8p-50 "
         ),
         floats(
-            "-0x1.1dc887da6246bp-18 0x1.9c879b0e4dd01p-23 0x1.4d454f23d991fp-31 "
-            "-0x1.8c6aabccf1314p-33 -0x1.19fa6e7e5464ep-38 -0x1.55be1750a8f52p-44 "
-            "-0x1.2f7fdfb7938c4p-50 -0x1.7625ab657c511p-55 "
+            "-0x1.7af07p-19 0x1.9bde9p-23 0x1.21071p-31 "
+            "-0x1.8eaf2p-33 -0x1.1977dp-38 -0x1.59391p-44 "
+            "-0x1.49347p-50 -0x1.67247p-55 "
         ),
         floats(
-            "-0x1.1b0f0aa4af03ap-19 -0x1.e2feeddbe5465p-26 -0x1.45630d3518c7ap-31 "
-            "0x1.6191cf6cb8373p-36 0x1.ab49341c0218fp-42 0x1.7efd9ec2afc9cp-48 "
-            "0x1.d37fd6b067fdbp-55 0x1.f29ecc9ba44d8p-60 "
+            "0x1.fa89bp-21 -0x1.e32c1p-26 -0x1.365f4p-31 "
+            "0x1.63245p-36 0x1.aa753p-42 0x1.7fd28p-48 "
+            "0x1.fe825p-55 0x1.98458p-63 "
         ),
         floats(
-            "0x1.780ce2bc2058ap-20 -0x1.88ebb748adbfap-32 0x1.96eac844308f2p-33 "
-            "-0x1.16a2e6d72cf01p-39 -0x1.41862c14e7989p-45 -0x1.ad496f83a8c3fp-52 "
-            "-0x1.63a80012365f9p-59 -0x1.3a27a4d6816cbp-68 "
+            "-0x1.e6537p-24 -0x1.157aep-30 0x1.85bb3p-33 "
+            "-0x1.17239p-39 -0x1.40c49p-45 -0x1.b8365p-52 "
+            "-0x1.8f53fp-59 -0x1.501bbp-63 "
         ),
         floats(
-            "-0x1.8889d87d327dp-22 0x1.802387df5ca7p-29 -0x1.ae6971313b157p-35 "
-            "0x1.11a2bbe08f888p-43 0x1.11931002e1493p-48 0x1.03a1a90800fa3p-55 "
-            "0x1.4f32b262de37fp-63 -0x1.1d1897e7cce2dp-67 "
+            "-0x1.1be76p-24 0x1.7a1fap-29 -0x1.a04cfp-35 "
+            "0x1.1e441p-43 0x1.10f5ep-48 0x1.2785ap-55 "
+            "0x1.77cb1p-63 0x1.046fp-64 "
         ),
         floats(
-            "0x1.561457cbcb1a4p-25 -0x1.d9eb1adae2b69p-30 0x1.445ac53501f24p-37 "
-            "0x1.9343563fc8ae4p-50 -0x1.9284452e43fc7p-52 -0x1.2b0ed2ed0f0c7p-59 "
-            "-0x1.35691fe1d0b25p-67 -0x1.2a585bf250ad6p-69 "
+            "0x1.53ecep-25 -0x1.0daa8p-30 0x1.44587p-37 "
+            "0x1.283f5p-51 -0x1.927a5p-52 -0x1.e7987p-60 "
+            "-0x1.35568p-67 0x1.4ae6ep-68 "
         ),
     ),
 }
 
-# The same for Phi(-x) = exp(g(x) - x^2 / 2).
+# The same for Phi(-x) = exp((g(x) - x^2) / 2).
 NORMAL_TAIL_PIECES = {
     FLOAT32: (
         floats(
@@ -308,127 +308,151 @@ NORMAL_TAIL_PIECES = {
             "0x1.577194p-1 0x1.56e886p+0 "
         ),
         floats(
-            "-0x1.e8a8p+0 -0x1.244cp+1 -0x1.576cp+1 "
-            "-0x1.86e4p+1 -0x1.b59cp+1 -0x1.a49p-1 "
-            "-0x1.2818p+0 -0x1.823p+0 "
+            "-0x1.e8a8p+1 -0x1.244cp+2 -0x1.576cp+2 "
+            "-0x1.86e4p+2 -0x1.b59cp+2 -0x1.a49p+0 "
+            "-0x1.2818p+1 -0x1.823p+1 "
         ),
         floats(
-            "-0x1.58336p-2 -0x1.ef71ccp-3 -0x1.55a43cp-3 "
-            "-0x1.ddf448p-4 -0x1.4e0d2ap-4 -0x1.7af9cep-1 "
-            "-0x1.31ed14p-1 -0x1.daec8ap-2 "
+            "-0x1.58336p-1 -0x1.ef71ccp-2 -0x1.55a43cp-2 "
+            "-0x1.ddf448p-3 -0x1.4e0d2ap-3 -0x1.7af9cep+0 "
+            "-0x1.31ed14p+0 -0x1.daec8ap-1 "
         ),
         floats(
-            "0x1.872a2ap-5 0x1.b2c552p-6 0x1.b176eap-7 "
-            "0x1.b2c4c6p-8 0x1.ae48f8p-9 0x1.507a4p-3 "
-            "0x1.eff9b4p-4 0x1.4f28e2p-4 "
+            "0x1.872a2ap-4 0x1.b2c552p-5 0x1.b176eap-6 "
+            "0x1.b2c4c6p-7 0x1.ae48f8p-8 0x1.507a4p-2 "
+            "0x1.eff9b4p-3 0x1.4f28e2p-3 "
         ),
         floats(
-            "-0x1.00f8dp-7 -0x1.d21574p-9 -0x1.5d8ab6p-10 "
-            "-0x1.011c1cp-11 -0x1.6ca65ep-13 -0x1.0f8ccap-5 "
-            "-0x1.8dc39ep-6 -0x1.fab94ep-7 "
+            "-0x1.00f8dp-6 -0x1.d21574p-8 -0x1.5d8ab6p-9 "
+            "-0x1.011c1cp-10 -0x1.6ca65ep-12 -0x1.0f8ccap-4 "
+            "-0x1.8dc39ep-5 -0x1.fab94ep-6 "
         ),
         floats(
-            "0x1.4b2632p-10 0x1.0275bp-11 0x1.2ef2bp-13 "
-            "0x1.4de2c6p-15 0x1.574c44p-17 0x1.3abdb4p-8 "
-            "0x1.042686p-8 0x1.5a270ep-9 "
+            "0x1.4b2632p-9 0x1.0275bp-10 0x1.2ef2bp-12 "
+            "0x1.4de2c6p-14 0x1.574c44p-16 0x1.3abdb4p-7 "
+            "0x1.042686p-7 0x1.5a270ep-8 "
         ),
         floats(
-            "-0x1.8ad28p-13 -0x1.1bb5f8p-14 -0x1.15c6cep-16 "
-            "-0x1.ce9c52p-19 -0x1.63ba9cp-21 -0x1.fe28b8p-13 "
-            "-0x1.92e69cp-12 -0x1.792eaap-12 "
+            "-0x1.8ad28p-12 -0x1.1bb5f8p-13 -0x1.15c6cep-15 "
+            "-0x1.ce9c52p-18 -0x1.63ba9cp-20 -0x1.fe28b8p-12 "
+            "-0x1.92e69cp-11 -0x1.792eaap-11 "
         ),
         floats(
-            "0x1.91afd8p-16 0x1.26fbe8p-17 0x1.eae54ep-20 "
-            "0x1.3d717ap-22 0x1.70f032p-25 -0x1.bbb782p-10 "
-            "-0x1.9acb2ap-16 0x1.0774a8p-15 "
+            "0x1.91afd8p-15 0x1.26fbe8p-16 0x1.eae54ep-19 "
+            "0x1.3d717ap-21 0x1.70f032p-24 -0x1.bbb782p-9 "
+            "-0x1.9acb2ap-15 0x1.0774a8p-14 "
         ),
     ),
     FLOAT64: (
         floats(
-            "0x1.5736e2c2abd88p-1 0x1.00d69176976ffp+1 0x1.0215b055d8221p+2 "
-            "0x1.ab19e7574b775p+2 0x1.558b98ddfe846p+3 0x1.00f24b2cb2648p+4 "
-            "0x1.80242185e81bdp+4 0x1.1099912eebe46p+5 "
+            "0x1.56ebb7a336babp-1 0x1.006ce1c3ecf79p+1 0x1.02932af536d53p+2 "
+            "0x1.ab266cf319391p+2 0x1.598ee6f5ef1d3p+3 0x1.0012ab288a4afp+4 "
+            "0x1.80ac125cea8f4p+4 0x1.1066950db81dep+5 "
         ),
         floats(
-            "-0x1.280676b5a6p+0 -0x1.c91ec4bbe78p+0 -0x1.2f07ce35f02p+1 "
-            "-0x1.6b50664fbfcp+1 -0x1.a5cb9d5e98ep+1 -0x1.d97abd11484p+1 "
-            "-0x1.065771e60d3p+2 -0x1.1cb1f430905p+2 "
+            "-0x1.27fp+1 -0x1.c8dp+1 -0x1.2f4p+2 "
+            "-0x1.6b54p+2 -0x1.a744p+2 -0x1.d90cp+2 "
+            "-0x1.066ep+3 -0x1.1ca6p+3 "
         ),
         floats(
-            "-0x1.31fb4c40e2bfep-1 -0x1.7d68616434cf2p-2 -0x1.caf2f9dd1c785p-3 "
-            "-0x1.267099b4ec188p-3 -0x1.794d5d8e87f65p-4 -0x1.fa3b900998618p-5 "
-            "-0x1.5408c05777694p-5 -0x1.dfff4d40cce0dp-6 "
+            "-0x1.320d828649cfp+0 -0x1.7dc8c14c50001p-1 -0x1.ca3a277791dc2p-2 "
+            "-0x1.2668a17c583dap-2 -0x1.750fef35b0332p-3 -0x1.fbeef6932e4d6p-4 "
+            "-0x1.539167fa62fcfp-4 -0x1.e058d5a209a9p-5 "
         ),
         floats(
-            "0x1.f01be0d272335p-4 0x1.d27fa89908912p-5 0x1.799ebba741d39p-6 "
-            "0x1.45e5bef44fcf5p-7 0x1.11828a16e81d9p-8 0x1.f0c73ec786d85p-10 "
-            "0x1.c21c3650f70e8p-11 0x1.c139c8bce796ap-12 "
+            "0x1.f047b1dee64bdp-3 0x1.d347bdb845776p-4 0x1.78856dcf11e0ep-5 "
+            "0x1.45d4bc90077eep-6 0x1.0b7e15c7db666p-7 0x1.f418d48fbaba8p-9 "
+            "0x1.c0e18a3519d5ep-10 0x1.c1e12519cf2b6p-11 "
         ),
         floats(
-            "-0x1.8ddc29b3a5cb7p-6 -0x1.42c1798f447dap-7 -0x1.7f6283a97487cp-9 "
-            "-0x1.cfb967f465e06p-11 -0x1.042678ac83896p-12 -0x1.4297355d8671dp-14 "
-            "-0x1.8bdcf660f610dp-16 -0x1.17ce847e45ba5p-17 "
+            "-0x1.8e0260201eb81p-5 -0x1.437297e47731bp-6 -0x1.7dd4f6309f4fbp-8 "
+            "-0x1.cf965e6d1406ep-10 -0x1.f77c623e3b5e2p-12 -0x1.45cdf8fe97744p-13 "
+            "-0x1.8a3f86446ed0ep-15 -0x1.186aac1d85d26p-16 "
         ),
         floats(
-            "0x1.043e2a07d2188p-8 0x1.ac8451fba2ac4p-10 0x1.968f00049acfdp-12 "
-            "0x1.6638b11b68a6ep-14 0x1.1200c7b98b7c4p-16 0x1.d3dbaa3cace7ap-19 "
-            "0x1.86589b352117p-21 0x1.87775c440445bp-23 "
+            "0x1.04513835e5f84p-7 0x1.ad89d5ff9e9e9p-9 0x1.9485eb5c5fabfp-11 "
+            "0x1.6615db93a7405p-13 0x1.067022e18ca03p-15 0x1.da0982f01e0b5p-18 "
+            "0x1.843b3d01141b5p-20 0x1.889a433ccad25p-22 "
         ),
         floats(
-            "-0x1.9f633413471d8p-12 -0x1.fa3053e142574p-13 -0x1.aa786177d6ea3p-15 "
-            "-0x1.1ced4ce6df4f2p-17 -0x1.2f064d324bbadp-20 -0x1.673b890882ba5p-23 "
-            "-0x1.992d72ea67e0dp-26 -0x1.239a086f9e95bp-28 "
+            "-0x1.9f4a19cdb6627p-11 -0x1.fb58ccd0f0977p-12 -0x1.a8030f0d106e6p-14 "
+            "-0x1.1ccbe4e14a76bp-16 -0x1.1f5cdec23211ap-19 -0x1.6d20f50e8c5b2p-22 "
+            "-0x1.966af5e9fd1e4p-25 -0x1.24a888ba18fbdp-27 "
         ),
         floats(
-            "-0x1.c72956ce74a65p-16 0x1.de6b59208cf9p-16 0x1.ad535595ddc1fp-18 "
-            "0x1.c76e247d122a6p-21 0x1.579b8d5956cd3p-24 0x1.1d358c476e25ap-27 "
-            "0x1.bd46fe5c457acp-31 0x1.c3c1e2c0e5d46p-34 "
+            "-0x1.c8bfc8e7c49aap-15 0x1.df1794976266cp-15 0x1.aaa1b1630d127p-17 "
+            "0x1.c730725c340c7p-20 0x1.42bb3c75e3df6p-23 0x1.22cb30ecadcf4p-26 "
+            "0x1.b9b024cb27c26p-30 0x1.c5b81820d7f02p-33 "
         ),
         floats(
-            "0x1.8b464f5f55711p-16 -0x1.ddcca1f368953p-20 -0x1.934b17776f9e5p-21 "
-            "-0x1.687b4b9d5e4d3p-24 -0x1.8a61d0ea157bfp-28 -0x1.ce60a90e17116p-32 "
-            "-0x1.f0b78a4067ba2p-36 -0x1.6752ae513f62p-39 "
+            "0x1.8bb5edb0ea5e9p-15 -0x1.dbc700c9ff928p-19 -0x1.90b4b012a3d89p-20 "
+            "-0x1.68449eea641b3p-23 -0x1.6f0116ac36db8p-27 -0x1.d8e09347da13fp-31 "
+            "-0x1.ec10905c2d5e1p-35 -0x1.69241329b31a5p-38 "
         ),
         floats(
-            "-0x1.7c0b4f3b8d4ddp-18 -0x1.374d958794763p-22 0x1.52d94ae7b2784p-24 "
-            "0x1.178b81e8e66c6p-27 0x1.c68d020c3143bp-32 0x1.7bc1a291154c8p-36 "
-            "0x1.19db6e41d30a2p-40 0x1.23427ca44a50fp-44 "
+            "-0x1.7c3c2af7c6248p-17 -0x1.3b99b15d19f3dp-21 0x1.50dd4ff226318p-23 "
+            "0x1.175d4bcd2ba1cp-26 0x1.a33f577f02e48p-31 0x1.858d670b15c2p-35 "
+            "0x1.16da38496f238p-39 0x1.24f082cf1993fp-43 "
         ),
         floats(
-            "0x1.2812f942ae43p-21 0x1.26fffd62b78c2p-23 -0x1.cd615678e99d7p-28 "
-            "-0x1.a4639cf314f76p-31 -0x1.059a5d6d0bf6p-35 -0x1.3a74a5d2c1ea1p-40 "
-            "-0x1.43d6cb6cec586p-45 -0x1.ded8f417ddf5bp-50 "
+            "0x1.27b10279b5e17p-20 0x1.292c4adc40b78p-22 -0x1.cbd5f2cf6334fp-27 "
+            "-0x1.a41947125a5cfp-30 -0x1.de796138fda2ep-35 -0x1.4385bbb4cd009p-39 "
+            "-0x1.3ff83e33a73dbp-44 -0x1.e1f43ff41e8fdp-49 "
         ),
         floats(
-            "0x1.0ac0b63d77afdp-23 -0x1.0d13004090dafp-25 0x1.408aa8c7dd78ap-32 "
-            "0x1.2ea2368efc14ep-34 0x1.2b829782027fp-39 0x1.059f9c474ba57p-44 "
-            "0x1.778ff3470110ep-50 0x1.8dac243b7387ap-55 "
+            "0x1.0baf9e70280d9p-22 -0x1.0e8caca1fbf5ep-24 0x1.44c99c043e44ep-31 "
+            "0x1.2e67146c485ebp-33 0x1.0fb260125f882p-38 0x1.0ded077e0a312p-43 "
+            "0x1.729905c495e4p-49 0x1.90cfaae557afbp-54 "
         ),
         floats(
-            "-0x1.290fef34c0d35p-24 0x1.4bdc71d6f4a26p-28 0x1.99e330deff142p-35 "
-            "-0x1.98fe6d4156b87p-38 -0x1.53bcf6c6966b3p-43 -0x1.b41badfb994f3p-49 "
-            "-0x1.b65d1a14bc265p-55 -0x1.4d684c4b37a1cp-60 "
+            "-0x1.2985fp-23 0x1.4d23ep-27 0x1.8c843p-34 "
+            "-0x1.98d46p-37 -0x1.321c2p-42 -0x1.c364fp-48 "
+            "-0x1.b017p-54 -0x1.4ffe8p-59 "
         ),
         floats(
-            "0x1.0681dc6b0e52ep-26 -0x1.b7cecb1b8a478p-32 -0x1.25f2bbbf174e6p-36 "
-            "0x1.f3ecfc1e6dafbp-42 0x1.79d4bb10800bep-47 0x1.6a686f2ee8d7fp-53 "
-            "0x1.fc2a8b588ed7dp-60 0x1.1f6ca382dd543p-65 "
+            "0x1.06b0cp-25 -0x1.b55b5p-31 -0x1.2030cp-35 "
+            "0x1.f54cdp-41 0x1.52325p-46 0x1.796fbp-52 "
+            "0x1.f4348p-59 0x1.18996p-64 "
         ),
         floats(
-            "-0x1.107fe60b4fb36p-30 -0x1.9c3ffdbcd17e4p-35 0x1.d303c12969604p-39 "
-            "-0x1.049c396f3006fp-45 -0x1.9f890ba24e2adp-51 -0x1.30d96c0a96fb3p-57 "
-            "-0x1.29a12d73cea3ap-64 -0x1.d634e5bd8ff28p-71 "
+            "-0x1.0e51fp-29 -0x1.d1ff2p-34 0x1.ca70bp-38 "
+            "-0x1.fdc41p-45 -0x1.6b3f4p-50 -0x1.3a3c8p-56 "
+            "-0x1.23a11p-63 -0x1.dfeedp-70 "
         ),
         floats(
-            "-0x1.5e88188d38dc9p-31 0x1.42c5b5ad0ee4bp-35 -0x1.419d05abfbb97p-41 "
-            "0x1.1d48313fd34dap-50 0x1.fbc422d5f832bp-55 0x1.1381a63736688p-61 "
-            "0x1.a06be2c7d0865p-69 0x1.fad590661a11dp-77 "
+            "-0x1.60d12p-30 0x1.457a7p-34 -0x1.3ccc9p-40 "
+            "0x1.b009dp-50 0x1.bcae2p-54 0x1.1127cp-60 "
+            "0x1.98a73p-68 0x1.f5fe2p-75 "
         ),
         floats(
-            "0x1.0f0c09568bd0fp-32 -0x1.4bf001717e37ap-37 0x1.4eee4415e7e78p-44 "
-            "0x1.0cf79629b6685p-52 -0x1.0d01d910a3f1p-58 -0x1.896271ce88d4p-66 "
-            "-0x1.f863943fa54edp-74 -0x1.d11dcfe46cfep-81 "
+            "0x1.0d66cp-31 -0x1.e7affp-37 0x1.4f014p-43 "
+            "0x1.4810dp-52 -0x1.0d19ep-57 -0x1.d7139p-65 "
+            "-0x1.f8787p-73 -0x1.76cb1p-80 "
         ),
+    ),
+}
+
+# ln 2 in two words. The first times any exponent is exact, with two bits to spare.
+SHORT_LN_2 = {
+    FLOAT32: floats(
+        "0x1.62e8p-1 -0x1.e8082ep-16 "
+    ),
+    FLOAT64: floats(
+        "0x1.62e42fefa4p-1 -0x1.8432a1b0e2634p-43 "
+    ),
+}
+
+# exp(r) = 1 + r P(r), for r up to ln(2) / 2 plus how far any g strays from its tangent.
+WIDE_EXP = {
+    FLOAT32: floats(
+        "0x1p+0 0x1.fffff8p-2 0x1.55543cp-3 "
+        "0x1.555abcp-5 0x1.1275p-7 0x1.69a76cp-10 "
+    ),
+    FLOAT64: floats(
+        "0x1p+0 0x1.0000000000001p-1 0x1.55555555555a4p-3 "
+        "0x1.55555555550b4p-5 0x1.11111110ff09ep-7 0x1.6c16c16cece9cp-10 "
+        "0x1.a01a01fb779d7p-13 0x1.a019ff966e02bp-16 0x1.71dd6962613f9p-19 "
+        "0x1.27e7186e75facp-22 0x1.b01eff0c3aa05p-26 0x1.1db828ebab871p-29 "
     ),
 }
 
@@ -488,79 +512,84 @@ GELU_SLOPE_PIECES = {
             "-0x1.31db4e879475p+3 -0x1.b234d8affb293p+3 "
         ),
         floats(
-            "-0x1.25126c154318bp-1 -0x1.d8c2c9cd5c753p-2 -0x1.ae53eaedf1ea9p-2 "
+            "-0x1.25126c154319p-1 -0x1.d8c2c9cd5c753p-2 -0x1.ae53eaedf1ed4p-2 "
             "-0x1.a12610b62935cp-2 -0x1.9c0441b5b2b74p-2 -0x1.9a1825515fdbap-2 "
             "-0x1.9938f3604275ap-2 -0x1.98de56af08287p-2 "
         ),
         floats(
-            "0x1.5b297ebb9a44cp-4 0x1.5d3009b3186f6p-6 0x1.2dda040d68d72p-8 "
-            "0x1.37fe5333a736ap-10 0x1.479e30f63052dp-12 0x1.8f3686587e2c6p-14 "
-            "0x1.df307b2945ec8p-16 0x1.5196a4675cc64p-17 "
+            "0x1.5b297ebb9a5p-4 0x1.5d3009b318707p-6 0x1.2dda040d6346ep-8 "
+            "0x1.37fe5333a86d2p-10 0x1.479e30f626162p-12 0x1.8f368658937fap-14 "
+            "0x1.df307b2944d99p-16 0x1.5196a467a9595p-17 "
         ),
         floats(
-            "-0x1.2bad2862a8363p-5 -0x1.b75f1ccf2a873p-8 -0x1.f6a4f53b6a70dp-11 "
-            "-0x1.5a17097987ce6p-13 -0x1.db62b61cd55a2p-16 -0x1.892f416c6e56p-18 "
-            "-0x1.3d466a21658bep-20 -0x1.3c41230067de6p-22 "
+            "-0x1.2bad2862a3c48p-5 -0x1.b75f1ccf2abbdp-8 -0x1.f6a4f53aef855p-11 "
+            "-0x1.5a1709798836p-13 -0x1.db62b61ccb6dfp-16 -0x1.892f416c6de57p-18 "
+            "-0x1.3d466a2149ad9p-20 -0x1.3c412300ac3dep-22 "
         ),
         floats(
-            "0x1.d507ae5cd4b29p-7 0x1.0300f696dfd7fp-9 0x1.943c4b751312ap-13 "
-            "0x1.795cb4da7b0a8p-16 0x1.5636f1c41a277p-19 0x1.81d13a2964019p-22 "
-            "0x1.a36dfba85022bp-25 0x1.28042537ae017p-27 "
+            "0x1.d507ae5cb177ap-7 0x1.0300f696daeedp-9 0x1.943c4b7f52a9ap-13 "
+            "0x1.795cb4d418983p-16 0x1.5636f1dc292b1p-19 0x1.81d139b9fa05bp-22 "
+            "0x1.a36dfba993d95p-25 0x1.2804232eacf0ep-27 "
         ),
         floats(
-            "-0x1.526fe747c6e7p-8 -0x1.2096a38d9e234p-11 -0x1.3ae885537689p-15 "
-            "-0x1.94c1785144a03p-19 -0x1.e8f1faf22fcffp-23 -0x1.793484bd21f5ap-26 "
-            "-0x1.14c557c60503ap-29 -0x1.14d677cdf7e0ep-32 "
+            "-0x1.526fe74db85e5p-8 -0x1.2096a38d7015bp-11 -0x1.3ae885839b2cbp-15 "
+            "-0x1.94c178523f2d2p-19 -0x1.e8f1fafe6bd54p-23 -0x1.793484d58e8ddp-26 "
+            "-0x1.14c557e3d476cp-29 -0x1.14d6779338d0bp-32 "
         ),
         floats(
-            "0x1.c7c024e93be52p-10 0x1.31e462501d40cp-13 0x1.dc697b53dcb2ep-18 "
-            "0x1.ab5e1087cb741p-22 0x1.5ab0d92b07718p-26 0x1.6f74647648215p-30 "
-            "0x1.6ca7f7eebcec3p-34 0x1.02b2122c97bfap-37 "
+            "0x1.c7c0250091bf7p-10 0x1.31e462584843ep-13 0x1.dc6974feb8a31p-18 "
+            "0x1.ab5e1a24b17e9p-22 0x1.5ab0c8597ec4p-26 0x1.6f750c0cbc3bdp-30 "
+            "0x1.6ca7f7411226cp-34 0x1.02b605085cf99p-37 "
         ),
         floats(
-            "-0x1.20e42655ec204p-11 -0x1.360a29c4e0f6bp-15 -0x1.5ea3b4a989df6p-20 "
-            "-0x1.bc7deeecbbc09p-25 -0x1.e80f717ae9c38p-30 -0x1.64ab5334567dfp-34 "
-            "-0x1.dfa5bfa146698p-39 -0x1.e2fe75c898fafp-43 "
+            "-0x1.20e4234bb73c8p-11 -0x1.360a29e192ap-15 -0x1.5ea3a44b16d92p-20 "
+            "-0x1.bc7deca29d084p-25 -0x1.e80f6cae79e9dp-30 -0x1.64ab2bfe8617fp-34 "
+            "-0x1.dfa5a871f8d79p-39 -0x1.e2fddb149c2d6p-43 "
         ),
         floats(
-            "0x1.5b28613f38cc5p-13 0x1.2dbe892c23af9p-17 0x1.f7158c98a65d2p-23 "
-            "0x1.c7a494994e50cp-28 0x1.55149c50e8e88p-33 0x1.58bfd2e77386ep-38 "
-            "0x1.3aebc56e28bap-43 0x1.bf11dd8a93f5cp-48 "
+            "0x1.5b285c88a6726p-13 0x1.2dbe83995cc02p-17 0x1.f71765503095fp-23 "
+            "0x1.c79e36c37913dp-28 0x1.5519e32b069ccp-33 0x1.5850c588b0bf8p-38 "
+            "0x1.3aebf878d2246p-43 0x1.b855c707bb189p-48 "
         ),
         floats(
-            "-0x1.8d954356fee66p-15 -0x1.1af7072b837f7p-19 -0x1.60512977b40a1p-25 "
-            "-0x1.cca8b1f9367b4p-31 -0x1.d95d803732be7p-37 -0x1.4cc198d4cf8dp-42 "
-            "-0x1.9cd912e62df1ap-48 -0x1.a806e3501d8b4p-53 "
+            "-0x1.8d96c3c1098cdp-15 -0x1.1af6fed7f1b81p-19 -0x1.6054002a28f0ep-25 "
+            "-0x1.ccaa23aa5dfffp-31 -0x1.d95e55b92c84dp-37 -0x1.4cd83d63ee4abp-42 "
+            "-0x1.9cdd696fededbp-48 -0x1.a8d795fcd1d5bp-53 "
         ),
         floats(
-            "0x1.b3e274a8c759bp-17 0x1.006fc6436586cp-21 0x1.e2b2d1c46189ap-28 "
-            "0x1.cc40fca9f5d7bp-34 0x1.465b726d04e6cp-40 0x1.4bab066b0e0a4p-46 "
-            "0x1.0e6399b71abbdp-52 0x1.3ab123a6632dfp-57 "
+            "0x1.b3e243f2da87ap-17 0x1.0071b0676d314p-21 0x1.e2695131ca73bp-28 "
+            "0x1.ce6ad08ada8a8p-34 0x1.457f43a019661p-40 0x1.717167d391cacp-46 "
+            "0x1.0e5b350a5f86ap-52 0x1.59e0607ee1962p-56 "
         ),
         floats(
-            "-0x1.cb859ad21dba8p-19 -0x1.c222e2448ca54p-24 -0x1.43b1f8c5df244p-30 "
-            "-0x1.c366f3354728fp-37 -0x1.bf6720b5f3511p-44 -0x1.24ac909b36896p-50 "
-            "-0x1.618e788464a98p-57 -0x1.87ec475031245p-65 "
+            "-0x1.cb22df9e81746p-19 -0x1.c22543a5df043p-24 -0x1.436eb2643553fp-30 "
+            "-0x1.c301af37df014p-37 -0x1.bf55207b18f45p-44 -0x1.1eaec972df4cap-50 "
+            "-0x1.61229a3c2e692p-57 -0x1.7daa5c9df3617p-68 "
         ),
         floats(
-            "0x1.d1fe37c8e97c8p-21 0x1.7e74d4aa083a9p-26 0x1.a2a641292943p-33 "
-            "0x1.a26e2697293bep-40 0x1.2c2c8cd958be8p-47 -0x1.ed4fef391f243p-58 "
-            "0x1.c466b1526cc3fp-62 -0x1.df2bc4986758p-64 "
+            "0x1.d2886p-21 0x1.7dc18p-26 0x1.a8eaep-33 "
+            "0x1.3da34p-40 0x1.3f8edp-47 -0x1.c0365p-52 "
+            "0x1.c5ebdp-62 -0x1.9d272p-61 "
         ),
         floats(
-            "-0x1.bc91ddc77d04p-23 -0x1.3f3c7aafd9ab4p-28 -0x1.0a7c5d1d3ca1cp-35 "
-            "-0x1.bf4a5493baa91p-43 -0x1.8dee7453f8471p-51 -0x1.339e984585217p-57 "
-            "-0x1.23e1a6196aae7p-66 -0x1.1aa3618b48e87p-68 "
+            "-0x1.c9497p-23 -0x1.3f14cp-28 -0x1.0da6ep-35 "
+            "-0x1.cbfc1p-43 -0x1.8ea2fp-51 -0x1.923e3p-57 "
+            "-0x1.291f4p-66 -0x1.92a7ap-68 "
         ),
         floats(
-            "0x1.c439b21885738p-25 0x1.16ac10ead136ap-30 0x1.98c3ad87bf2ffp-38 "
-            "0x1.41bfe57fa7812p-45 0x1.45a4a57d81abp-54 0x1.c140867e162fap-59 "
-            "0x1.daac12a05386dp-71 0x1.9de21d89b9a99p-70 "
+            "0x1.a5cb7p-25 0x1.275c5p-30 0x1.51f3dp-38 "
+            "0x1.7b74cp-43 0x1.97108p-56 0x1.632dep-55 "
+            "0x1.c8a51p-71 0x1.6afe1p-66 "
         ),
         floats(
-            "-0x1.22db0262de10ep-26 -0x1.89edca8b6c39ap-33 -0x1.0c960bc8b8b56p-40 "
-            "-0x1.20c9684b53edbp-50 -0x1.d9547d63ae7cfp-58 0x1.8f5828d97d55ep-63 "
-            "-0x1.409b44255635p-75 0x1.b94269ba4345cp-75 "
+            "-0x1.9f65cp-27 -0x1.8b9afp-33 -0x1.fab0bp-41 "
+            "0x1.09631p-54 -0x1.d6d0dp-58 0x1.54e5bp-62 "
+            "-0x1.26d5ep-75 0x1.564b5p-74 "
+        ),
+        floats(
+            "0x1.082c9p-28 -0x1.3e391p-35 0x1.43a6ep-43 "
+            "-0x1.62f89p-46 0x1.03d25p-59 -0x1.84c29p-60 "
+            "0x1.54b42p-82 -0x1.01707p-72 "
         ),
     ),
 }

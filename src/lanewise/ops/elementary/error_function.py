@@ -1,5 +1,8 @@
 """The error function, its complement, and the GELU activation that is built on them."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import math
@@ -17,9 +20,11 @@ from lanewise.approx.coefficients.error_function import (
     ROUGH_ERF,
     ROUGH_ERFC,
     ROUGH_NORMAL_TAIL,
+    SHORT_LN_2,
+    WIDE_EXP,
 )
 from lanewise.approx.double_word import exact_product
-from lanewise.approx.exponential import Exponential, split_exp
+from lanewise.approx.exponential import LOG2_E, split_exp
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp2
 from lanewise.ir.primitives import copysign, fma, greater, ldexp, lesser, lookup, select
@@ -50,7 +55,7 @@ def erf(x: Value) -> Value:
 def erfc(x: Value) -> Value:
     """1 - erf(x), accurate where that is tiny."""
     a, piece = _locate(x, ERFC_LAYOUT[x.type])
-    tail = _gaussian_tail(a, a, piece, ERFC_PIECES[x.type]).rounded()
+    tail = _gaussian_tail(1, a, piece, ERFC_PIECES[x.type], rate=1)
     return select(x < 0, 2 - tail, tail)
 
 
@@ -59,8 +64,7 @@ def gelu(x: Value) -> Value:
     """x Phi(x), where Phi is the standard normal distribution function: the exact form of GELU."""
     # gelu(x) = max(x, 0) - |x| Phi(-|x|)
     a, piece = _locate(x, NORMAL_LAYOUT[x.type])
-    tail = _gaussian_tail(a, 0.5 * a, piece, NORMAL_TAIL_PIECES[x.type])
-    return greater(-0.0, x) - ldexp(a * tail.unscaled(), tail.n)
+    return greater(-0.0, x) - _gaussian_tail(a, a, piece, NORMAL_TAIL_PIECES[x.type], rate=0.5)
 
 
 @erf.narrow
@@ -97,8 +101,8 @@ def _erf_slope(x: Value) -> Value:
 def _gelu_slope(x: Value) -> Value:
     """Phi(x) + x phi(x), whose values at x and -x add up to 1."""
     a, piece = _locate(x, NORMAL_LAYOUT[x.type])
-    value, h, slope = _expand(a, piece, GELU_SLOPE_PIECES[x.type])
-    tail = _times_gaussian(fma(h, slope, value), a, 0.5 * a)
+    centre, *series = (lookup(table, piece, x.type) for table in GELU_SLOPE_PIECES[x.type])
+    tail = _times_gaussian(polynomial(a - centre, series), a, 0.5 * a)
     return select(x < 0, tail, 1 - tail)
 
 
@@ -109,17 +113,19 @@ def _locate(x: Value, layout: Sequence[float]) -> tuple[Value, Value]:
     return a, fma(a, scale, offset).bits >> x.type.fraction_bits - 1
 
 
-def _expand(a: Value, piece: Value, tables: Tables) -> tuple[Value, Value, Value]:
-    """(value, h, slope), where the tabulated function at `a` is value + h slope."""
-    centre, value, *slope = (lookup(table, piece, a.type) for table in tables)
-    return value, a - centre, polynomial(a - centre, slope)
-
-
-def _gaussian_tail(a: Value, b: Value, piece: Value, tables: Tables) -> Exponential:
-    """exp(g(a) - a b) for the tabulated g, with what rounding takes from the exponent put back."""
-    value, h, slope = _expand(a, piece, tables)
-    high = fma(-a, b, fma(h, slope, value))
-    return split_exp(high, fma(h, slope, fma(-a, b, value - high)))
+def _gaussian_tail(factor: Operand, a: Value, piece: Value, tables: Tables, rate: float) -> Value:
+    """factor exp(rate (g(a) - a^2)), for the tabulated g and a rate that is a power of two."""
+    element = a.type
+    centre, value, *slope = (lookup(table, piece, element) for table in tables)
+    h = a - centre
+    # The tangent of g is enough to choose the power of two, which then need not wait for the rest.
+    shifter = 1.5 * 2.0**element.fraction_bits
+    n = fma(fma(-a, a, fma(h, slope[0], value)), rate * LOG2_E, shifter) - shifter
+    # The large terms cancel before anything is rounded.
+    high, low = (word / rate for word in SHORT_LN_2[element])
+    r = fma(h, polynomial(h, slope), fma(n, -low, fma(-a, a, fma(n, -high, value))))
+    series = [c * rate**power for power, c in enumerate(WIDE_EXP[element], 1)]
+    return ldexp(fma(factor * r, polynomial(r, series), factor), n)
 
 
 def _times_gaussian(factor: Operand, a: Value, b: Value) -> Value:

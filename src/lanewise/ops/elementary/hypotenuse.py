@@ -1,5 +1,8 @@
 """The length of a plane vector, and the quotients by it that derivatives need."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 import math
@@ -43,7 +46,8 @@ def _over_norm(x: Value, y: Value) -> Value:
     """x / sqrt(x^2 + y^2), and 0 at the origin."""
     total = fma(x, x, y * y)
     extreme, scale, _ = _rescaling(total)
-    rescaled = x * scale / sqrt(_sum_of_squares(x * scale, y * scale))
+    norm = sqrt(_sum_of_squares(x * scale, y * scale))
+    rescaled = x * greater(scale, 1) / norm * lesser(scale, 1)  # So that nothing underflows early.
     return rare(extreme, select((x == 0) & (y == 0), x, rescaled), x / sqrt(total))
 
 

@@ -1,5 +1,8 @@
 """Sine, cosine and tangent."""
 
+# Derivative rules name operations that are defined further down.
+# mypy: disable-error-code="has-type"
+
 from __future__ import annotations
 
 from lanewise.approx.angle import MODERATE, Angle, of_angle, reduce_roughly
@@ -10,33 +13,36 @@ from lanewise.approx.coefficients.trigonometric import (
     ROUGH_SIN,
     SIN_TAIL,
 )
-from lanewise.approx.double_word import DoubleWord, divide, product_plus
+from lanewise.approx.double_word import DoubleWord, product_plus
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import fma, rare, select
+from lanewise.ir.primitives import fma, greater, lesser, rare, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.signatures import FLOATS
-from lanewise.types.element import FLOAT16, ElementType
+from lanewise.types.element import FLOAT16, FLOAT32, FLOAT64, ElementType
 
 __all__ = ["cos", "sin", "tan"]
+
+# Below this, sin and tan round to x, and cos to 1.
+_TINY = {FLOAT32: 2.0**-13, FLOAT64: 2.0**-28}
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cos(x), typical=(-10, 10))
 def sin(x: Value) -> Value:
     """The sine of x, in radians."""
-    return _flip_sign(of_angle(_sine, abs(x)), x.bits)
+    return _flip_sign(lesser(abs(x), of_angle(_sine, _magnitude(x))), x.bits)
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: -dy * sin(x), typical=(-10, 10))
 def cos(x: Value) -> Value:
     """The cosine of x, in radians."""
-    return of_angle(_sine, abs(x), quarter_turns=1)
+    return of_angle(_sine, _magnitude(x), quarter_turns=1)
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * (1 + y * y), typical=(-10, 10))
 def tan(x: Value) -> Value:
     """The tangent of x, in radians."""
-    return _flip_sign(of_angle(_tangent, abs(x)), x.bits)
+    return select(abs(x) < _TINY[x.type], x, _flip_sign(of_angle(_tangent, _magnitude(x)), x.bits))
 
 
 @sin.narrow
@@ -67,10 +73,15 @@ def _unless_huge(x: Value, element: ElementType, rough: Value, careful: Value) -
     return rough if element is FLOAT16 else rare(abs(x) > MODERATE[x.type], careful, rough)
 
 
+def _magnitude(x: Value) -> Value:
+    """|x|, kept from the subnormals, on which CPUs multiply slowly."""
+    return greater(_TINY[x.type], abs(x))
+
+
 def _sine(angle: Angle) -> Value:
     # The four quadrants hold sin r, cos r, -sin r and -cos r.
     quadrant, (r, low) = angle
-    square = _square(angle.rest)
+    square = fma(r, r, (r + r) * low)
     sine = r + fma(r * square, polynomial(square, SIN_TAIL[r.type]), low)
     cosine = fma(square, polynomial(square, COS_TAIL[r.type]), 1)
     return _flip_sign(select(quadrant & 1 == 0, sine, cosine), quadrant << r.type.bits - 2)
@@ -78,18 +89,21 @@ def _sine(angle: Angle) -> Value:
 
 def _tangent(angle: Angle) -> Value:
     # With c = r cot r, whose series converges quickly, the quadrants hold r / c and -c / r in turn.
-    r = angle.rest.normalised()
-    square = _square(r)
-    c = product_plus(square, polynomial(square, COT_TAIL[square.type]), 1)
-    even = angle.quadrant & 1 == 0
-    numerator = DoubleWord(select(even, r.high, c.high), select(even, r.low, c.low))
-    denominator = DoubleWord(select(even, c.high, r.high), select(even, c.low, r.low))
-    ratio = divide(numerator, denominator).rounded()
-    return _flip_sign(ratio, angle.quadrant << square.type.bits - 1)
+    quadrant, (r, low) = angle
+    first, *rest = COT_TAIL[r.type]
+    square = r * r
+    c, c_low = product_plus(square, first, 1)
+    c_low = fma(square * square, polynomial(square, rest), c_low)
+    low = fma(low, square, low)  # c ignores `low`, and 1 + r^2 more weight makes up for that.
 
-
-def _square(r: DoubleWord) -> Value:
-    return fma(r.high, r.high, (r.high + r.high) * r.low)
+    even = quadrant & 1 == 0
+    numerator = DoubleWord(select(even, r, c), select(even, low, c_low))
+    denominator = DoubleWord(select(even, c, r), select(even, c_low, low))
+    inverse = 1 / denominator.rounded()
+    ratio = numerator.high * inverse
+    residual = fma(-ratio, denominator.high, numerator.high) + numerator.low
+    ratio = fma(fma(-ratio, denominator.low, residual), inverse, ratio)
+    return select(even, ratio, -ratio)
 
 
 def _flip_sign(x: Value, bits: Value) -> Value:

@@ -15,6 +15,8 @@ from lanewise.types.encoding import encode
 
 LOG2_E = 1 / math.log(2)
 STEP_BITS = 3
+LIFT = 2.0**64
+"""Times this, every power that does not round to 0 is a normal number."""
 
 
 class Exponential(NamedTuple):
@@ -61,6 +63,11 @@ class Exponential(NamedTuple):
     def rounded(self) -> Value:
         return ldexp(self.unscaled(), self.n)
 
+    def normal(self, factor: float = 1) -> Value:
+        """`factor` times the power, where `normal_scale` has a meaning. Cheaper than `ldexp`."""
+        scale = self.normal_scale(factor)
+        return fma(scale, self.growth(), scale)
+
 
 def overflow_limit(element: ElementType) -> float:
     """Above this, even half of e^x overflows."""
@@ -98,10 +105,9 @@ def decay(x: Value, low: Value | None = None) -> Exponential:
     return split_exp(greater(underflow_limit(x.type), x), low)
 
 
-def one_plus(power: Exponential, sign: int) -> DoubleWord:
-    """1 + sign power, for a power of at most 1."""
-    scaled = ldexp(power.step, power.n)
-    scaled = scaled if sign > 0 else -scaled
+def one_minus(power: Exponential) -> DoubleWord:
+    """1 - power, for a power of at most 1."""
+    scaled = power.normal_scale(LIFT) / -LIFT
     base = ordered_sum(1, scaled)
     high, low = product_plus(scaled, power.growth(), base.high)
     return DoubleWord(high, low + base.low)

@@ -78,9 +78,9 @@ def log_words(x: Value) -> DoubleWord:
     return DoubleWord(high, fma(square.high, curve, (whole - high) + r) + low)
 
 
-def log1p_of_small(t: Value) -> Value:
-    """ln(1 + t) for -1/2 <= t <= 1, within 1.3 ULP and with no table."""
+def log1p_of_small(t: Value) -> DoubleWord:
+    """ln(1 + t) for -1/2 <= t <= 1, with no table. The high word alone is within 1.3 ULP."""
     # It is 2 atanh(s), and 2 s = t - s t keeps the rounding of s out of the leading term.
     s = t / (t + 2)
     square = s * s
-    return fma(s, fma(square, polynomial(square, LOG_RATIO[t.type]), -t), t)
+    return product_plus(s, fma(square, polynomial(square, LOG_RATIO[t.type]), -t), t)

@@ -53,7 +53,7 @@ def rough_half_expm1(x: Value, element: ElementType) -> Value:
 def rough_softplus_excess(x: Value) -> Value:
     """ln(1 + e^-|x|) to 18 bits."""
     power, rest = rough_exp_factors(-lesser(100, abs(x)), BFLOAT16, shift=32)
-    return log1p_of_small(power * rest)
+    return log1p_of_small(power * rest).high
 
 
 def rough_log_to_base(x: Value, constants: Sequence[Sequence[float]], scale: float = 1) -> Value:

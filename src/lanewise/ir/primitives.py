@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from lanewise.ir.node import Node
 from lanewise.ir.simplify import build
 from lanewise.ir.value import Operand, Value, primitive, same_type
-from lanewise.types.element import BFLOAT16, ElementType, signed
+from lanewise.types.element import BFLOAT16, ElementType, signed, unsigned
 from lanewise.types.encoding import Number, encode
 
 
@@ -63,6 +63,12 @@ def copysign(magnitude: Operand, sign: Value) -> Value:
 
 def is_nan(x: Value) -> Value:
     return x != x
+
+
+def is_not_positive_normal(x: Value) -> Value:
+    # The sum wraps to a negative number for an infinity or a NaN.
+    smallest = 1 << x.type.fraction_bits
+    return x.bits + smallest < 2 * smallest
 
 
 def lesser(a: Operand, b: Operand) -> Value:
@@ -128,7 +134,18 @@ def lookup(table: Sequence[Number], index: Value, element: ElementType) -> Value
     entries = tuple(encode(entry, element) for entry in table)
     if len(set(entries)) == 1:
         return Value(Node("constant", (), element, entries[0]))
-    return Value(Node("lookup", (index.view(signed(element.bits)).node,), element, entries))
+    index = _without_sign_fill(index, len(table)).view(signed(element.bits))
+    return Value(Node("lookup", (index.node,), element, entries))
+
+
+def _without_sign_fill(index: Value, count: int) -> Value:
+    """An index with the same low bits, and no arithmetic shift, which AVX2 lacks for 64 bits."""
+    if index.node.primitive != "shift_right":
+        return index
+    x, places = map(Value, index.node.args)
+    if (shift := places.node.number) is None or count << int(shift) > 1 << x.type.bits:
+        return index
+    return x.view(unsigned(x.type.bits)) >> shift
 
 
 def quotient(a: Operand, b: Operand) -> Value:

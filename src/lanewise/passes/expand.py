@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lanewise.ir.node import Node, postorder
-from lanewise.ir.primitives import clamp, floor, is_nan, lesser, rare, select
+from lanewise.ir.primitives import clamp, floor, is_nan, is_not_positive_normal, lesser, rare, select
 from lanewise.ir.simplify import build
 from lanewise.ir.value import Value, constant
 from lanewise.types.element import (
@@ -57,13 +57,6 @@ def _ldexp(element: ElementType, x: Value, n: Value) -> Value:
     return rare(abs(n) > -lowest, in_steps, x * _power_of_two(n))
 
 
-def _is_unusual(x: Value) -> Value:
-    """Whether x is anything but a positive normal number."""
-    # The sum wraps to a negative number for an infinity or a NaN.
-    smallest = 1 << x.type.fraction_bits
-    return x.bits + smallest < 2 * smallest
-
-
 def _exponent(element: ElementType, x: Value) -> Value:
     def of_usual(x: Value) -> Value:
         magic = constant(2.0**element.fraction_bits, element)
@@ -73,7 +66,7 @@ def _exponent(element: ElementType, x: Value) -> Value:
     a = abs(x)
     small = select(x == 0, -math.inf, of_usual(a * 2.0**64) - 64)
     unusual = select(a < 1, small, select(a < math.inf, of_usual(a), a))
-    return rare(_is_unusual(x), unusual, of_usual(x))
+    return rare(is_not_positive_normal(x), unusual, of_usual(x))
 
 
 def _significand(element: ElementType, x: Value, lowest: float = -math.inf) -> Value:
@@ -82,7 +75,7 @@ def _significand(element: ElementType, x: Value, lowest: float = -math.inf) -> V
         return (fraction | encode(1.0, element)).view(element)
 
     unusual = select(x >= lowest, of_normal(select(abs(x) < 1, x * 2.0**64, x)), math.nan)
-    return rare(_is_unusual(x), unusual, of_normal(x))
+    return rare(is_not_positive_normal(x), unusual, of_normal(x))
 
 
 def _convert(element: ElementType, x: Value) -> Value:

@@ -8,13 +8,13 @@ from mpmath import atanh, coth, floor, log, mpf, sinh, tanh
 from lanewise.types.element import FLOAT32, FLOAT64
 from tools.fit.recipe import columns, minimax, nearest, recipe
 
-# tanh's intervals, two to a binade. The last one ends where tanh has rounded to 1.
+# tanh's intervals are binades. The last one ends where tanh has rounded to 1.
 EDGES = {
-    FLOAT32: (0, 0.25, 0.375, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 9.25),
-    FLOAT64: (0, 0.25, 0.375, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 19.25),
+    FLOAT32: (0, 0.25, 0.5, 1, 2, 4, 8, 9.25),
+    FLOAT64: (0, 0.25, 0.5, 1, 2, 4, 8, 16, 19.25),
 }
-TABLE_LENGTH = 16
-FIRST_SLOT = 9  # The last exponent bits and first fraction bit of 0.1875, in either type.
+TABLE_LENGTH = 8
+FIRST_SLOT = 4  # The last three exponent bits of 1/8, in either type.
 
 
 @recipe()
@@ -29,7 +29,7 @@ def _anchor(low, high, element):
     if low == 0:
         return 0.0, 0.0
     # Left of the middle, because tanh is more sensitive on that side.
-    start = mpf(nearest(atanh(nearest(tanh(low + (high - low) * 0.4), element)), element))
+    start = mpf(nearest(atanh(nearest(tanh(low + (high - low) * 0.25), element)), element))
     spacing = 2 ** (floor(log(start, 2)) - element.fraction_bits)
     candidates = (start + i * spacing for i in range(256))
     best = min(candidates, key=lambda c: abs(tanh(c) - nearest(tanh(c), element)))
@@ -50,7 +50,7 @@ def tanh_limit(element):
 
 @recipe()
 def tanh_anchors(element):
-    """Tables of c and tanh(c), indexed by a number's bits down to its first fraction bit."""
+    """Tables of c and tanh(c), indexed by the last bits of a number's exponent."""
     slots = [(0.0, 0.0)] * TABLE_LENGTH
     for i, (_, _, *anchor) in enumerate(_intervals(element)):
         slots[(FIRST_SLOT + i) % TABLE_LENGTH] = anchor
@@ -60,7 +60,7 @@ def tanh_anchors(element):
 @recipe()
 def tanh_fraction(element):
     """N and D with r coth(r) = 1 + r^2 N(r^2) / D(r^2), weighted by the effect on tanh(c + r)."""
-    degree = {FLOAT32: 1, FLOAT64: 3}[element]
+    top, degree = {FLOAT32: (1, 2), FLOAT64: (4, 4)}[element]
     intervals = _intervals(element)
 
     def excess(r):
@@ -75,10 +75,10 @@ def tanh_fraction(element):
         )
 
     # Multiplied through by D, whose leading coefficient is 1, the problem is linear.
-    terms = [*range(2, 2 * degree + 3, 2)]
+    terms = [*range(2, 2 * top + 3, 2)]
     terms += [lambda r, k=k: -excess(r) * r ** (2 * k) for k in range(degree)]
     reach = max(max(c - low, high - c) for low, high, c, _ in intervals)
     fitted = minimax(
         lambda r: excess(r) * r ** (2 * degree), (0, reach), terms, element, scale=tolerance
     )
-    return fitted[: degree + 1], (*fitted[degree + 1 :], 1.0)
+    return fitted[: top + 1], (*fitted[top + 1 :], 1.0)

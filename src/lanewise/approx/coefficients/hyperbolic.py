@@ -24,42 +24,30 @@ TANH_LIMIT = {
     FLOAT64: floats("0x1.34p+4")[0],
 }
 
-# Tables of c and tanh(c), indexed by a number's bits down to its first fraction bit.
+# Tables of c and tanh(c), indexed by the last bits of a number's exponent.
 TANH_ANCHORS = {
     FLOAT32: (
         floats(
-            "0x1.3334bcp+1 0x1.b3344ep+1 0x1.3334cep+2 "
-            "0x1.b2e98ap+2 0x1.154246p+3 0x0p+0 "
-            "0x0p+0 0x0p+0 0x0p+0 "
-            "0x0p+0 0x1.33335ap-2 0x1.b3351ep-2 "
-            "0x1.3334e8p-1 0x1.b334f4p-1 0x1.3334b8p+0 "
-            "0x1.b3352ap+0 "
+            "0x1.400022p+1 0x1.40019cp+2 0x1.0a2b24p+3 "
+            "0x0p+0 0x0p+0 0x1.400148p-2 "
+            "0x1.4001eap-1 0x1.40015ep+0 "
         ),
         floats(
-            "0x1.f7a46ep-1 0x1.fedc6p-1 0x1.ffee4p-1 "
-            "0x1.ffffacp-1 0x1.fffffep-1 0x0p+0 "
-            "0x0p+0 0x0p+0 0x0p+0 "
-            "0x0p+0 0x1.2a4dfep-2 0x1.9ac48ep-2 "
-            "0x1.12f96p-1 0x1.61d4c6p-1 0x1.aad5b4p-1 "
-            "0x1.deee6ep-1 "
+            "0x1.f92586p-1 0x1.fff41ap-1 0x1.fffffcp-1 "
+            "0x0p+0 0x0p+0 0x1.35fab4p-2 "
+            "0x1.1bf5d2p-1 0x1.b253p-1 "
         ),
     ),
     FLOAT64: (
         floats(
-            "0x1.33333333333dfp+1 0x1.b33333333336ap+1 0x1.33333333333c8p+2 "
-            "0x1.b333333335717p+2 0x1.3333333208366p+3 0x1.b3333587cf6aep+3 "
-            "0x1.14c61cb0378eap+4 0x0p+0 0x0p+0 "
-            "0x0p+0 0x1.3333333333355p-2 0x1.b3333333333d4p-2 "
-            "0x1.333333333341p-1 0x1.b3333333333c3p-1 0x1.33333333333a2p+0 "
-            "0x1.b333333333333p+0 "
+            "0x1.4000000000002p+1 0x1.3ffffffffff71p+2 0x1.3ffffffd98533p+3 "
+            "0x1.0cfc7cfb8e447p+4 0x0p+0 0x1.40000000000aep-2 "
+            "0x1.40000000000dep-1 0x1.4000000000037p+0 "
         ),
         floats(
-            "0x1.f7a43b1f62366p-1 0x1.fedc5af87e339p-1 0x1.ffee3f1bf80c2p-1 "
-            "0x1.ffffacc07bb5ap-1 0x1.ffffffb1315c8p-1 0x1.fffffffff93b7p-1 "
-            "0x1.fffffffffffefp-1 0x0p+0 0x0p+0 "
-            "0x0p+0 0x1.2a4dda7d91519p-2 0x1.9ac2f22c9f8b5p-2 "
-            "0x1.12f8292d2cd99p-1 0x1.61d3db88649fcp-1 0x1.aad4c6d28dcf3p-1 "
-            "0x1.deedf00d3e7f5p-1 "
+            "0x1.f9258260a71c2p-1 0x1.fff419668df11p-1 0x1.ffffffdc96f35p-1 "
+            "0x1.fffffffffffd3p-1 0x0p+0 0x1.35f98a0ea65acp-2 "
+            "0x1.1bf47eabb902fp-1 0x1.b2523bb6b2e0dp-1 "
         ),
     ),
 }
@@ -68,20 +56,20 @@ TANH_ANCHORS = {
 TANH_FRACTION = {
     FLOAT32: (
         floats(
-            "0x1.c23702p+1 0x1.94f3d2p-4 "
+            "0x1.5dcb98p+8 0x1.debd52p+3 "
         ),
         floats(
-            "0x1.51a946p+3 0x1p+0 "
+            "0x1.0658b6p+10 0x1.cb598ep+6 0x1p+0 "
         ),
     ),
     FLOAT64: (
         floats(
-            "0x1.2c0738931d3d8p+14 0x1.3f1172875921p+10 0x1.0abf47beef9dap+4 "
-            "0x1.bfd0fa160f5a5p-6 "
+            "0x1.159173d6e3edap+22 0x1.44601b13a48b5p+18 0x1.6d060d8950867p+12 "
+            "0x1.b507342481754p+4 0x1.15de1b49bde6cp-6 "
         ),
         floats(
-            "0x1.c20ad4dcabdc6p+15 0x1.df52dcc19a09ep+12 0x1.87170ccb68712p+7 "
-            "0x1p+0 "
+            "0x1.a05a2dc255e5cp+23 0x1.d1560a943dc52p+20 0x1.c4dcfcf3bdecp+15 "
+            "0x1.faeca8bbd7bfdp+8 0x1p+0 "
         ),
     ),
 }

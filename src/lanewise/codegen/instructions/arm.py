@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
@@ -16,6 +18,15 @@ class Neon(Target):
     name = "neon"
     copies = 4
     keeps_nan_bits = True
+
+    def emit(self, node: Node, args: Sequence[Register]) -> Register:
+        result = super().emit(node, args)
+        if node.primitive in ("less", "less_equal") and node.args[0].type.is_float:
+            # LLVM merges `a < c or b < c` into one `fminnm`, which is wrong for a signalling
+            # NaN. It leaves a comparison alone if that has another use.
+            result.function.module.declare("void", "llvm.fake.use", ["..."])
+            result.function.do(f"call void (...) @llvm.fake.use({result})")
+        return result
 
     def emit_lookup(self, node: Node, index: Register) -> Register:
         size = node.type.itemsize

@@ -62,6 +62,8 @@ class Avx2(Baseline):
     register_bytes = 32
     copies = 4
     converts = Target.converts
+    # Otherwise spilled registers straddle cache lines and pages, which can halve the speed.
+    attributes = '"stackrealign" alignstack(32)'
 
     def masks_memory(self, element: ElementType) -> bool:
         return element.itemsize >= 4
@@ -78,7 +80,7 @@ class Avx512(Avx2):
     cpu = "x86-64-v4"
     register_bytes = 64
     expanded = frozenset[str]()
-    attributes = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'
+    attributes = '"stackrealign" alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 
     def masks_memory(self, element: ElementType) -> bool:
         return True

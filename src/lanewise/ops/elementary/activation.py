@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from lanewise.approx.exponential import LOG2_E, decay, split_exp, underflow_limit
+from lanewise.approx.exponential import LIFT, LOG2_E, decay, split_exp, underflow_limit
 from lanewise.approx.logarithm import log1p_of_small
 from lanewise.approx.rough import rough_exp_factors, rough_softplus_excess
 from lanewise.ir.primitives import clamp, fma, greater, ldexp, lesser, rare, select
@@ -27,8 +27,8 @@ _NARROW_VANISHED = -97.7
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (_sech_squared(x / 2) / 4), typical=(-10, 10))
 def sigmoid(x: Value) -> Value:
     """The logistic function, 1 / (1 + e^-x)."""
-    t = decay(-abs(x)).rounded()
-    return select(x < 0, t, 1) / (1 + t)
+    t = decay(-abs(x)).normal(LIFT)
+    return select(x < 0, t, LIFT) / (t + LIFT)
 
 
 @sigmoid.narrow
@@ -39,7 +39,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * sigmoid(x), typical=(-10, 10))
 def softplus(x: Value) -> Value:
     """log(1 + e^x), without overflow."""
-    return greater(x, 0) + log1p_of_small(decay(-abs(x)).rounded())
+    return greater(x, 0) + _softplus_excess(x)
 
 
 @softplus.narrow
@@ -50,7 +50,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * sigmoid(-x), typical=(-10, 10))
 def log_sigmoid(x: Value) -> Value:
     """The logarithm of `sigmoid`, without underflow."""
-    return lesser(x, -0.0) - log1p_of_small(decay(-abs(x)).rounded())
+    return lesser(x, -0.0) - _softplus_excess(x)
 
 
 @log_sigmoid.narrow
@@ -58,10 +58,15 @@ def _(x: Value, element: ElementType) -> Value:
     return lesser(x, -0.0) - rough_softplus_excess(x)
 
 
+def _softplus_excess(x: Value) -> Value:
+    """ln(1 + e^-|x|)."""
+    return log1p_of_small(decay(-abs(x)).normal(LIFT) / LIFT).high
+
+
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * _silu_slope(x), typical=(-10, 10))
 def silu(x: Value) -> Value:
     """x sigmoid(x), also called swish."""
-    result = x / (1 + split_exp(-lesser(_SATURATED, x)).rounded())
+    result = x / (1 + split_exp(-lesser(_SATURATED, x)).normal())
     # Where e^-x overflows, x e^x may still be a normal number, so it is scaled last.
     held = _held(x)
     power = split_exp(held)

@@ -15,7 +15,7 @@ from lanewise.approx.coefficients.hyperbolic import (
 )
 from lanewise.approx.coefficients.rough import ROUGH_TANH, ROUGH_TANH_LIMIT
 from lanewise.approx.double_word import DoubleWord, ordered_sum, product_plus
-from lanewise.approx.exponential import decay, overflow_limit, split_exp
+from lanewise.approx.exponential import LIFT, decay, overflow_limit, split_exp
 from lanewise.approx.logarithm import log_plus, log_terms
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp_factors, rough_half_expm1, rough_log
@@ -90,7 +90,7 @@ def tanh(x: Value) -> Value:
     """The hyperbolic tangent."""
     a = lesser(TANH_LIMIT[x.type], abs(x))
     # a = c + r, where c and t = tanh(c) are both floats. Below 1/4 they are 0.
-    index = greater(a, 0.1875).bits >> (x.type.fraction_bits - 1)
+    index = greater(a, 0.125).bits >> x.type.fraction_bits
     c, t = (lookup(table, index, x.type) for table in TANH_ANCHORS[x.type])
     r = a - c
     # tanh(a) = t + (1 - t^2) r / (1 + e), where e = t r + (r coth(r) - 1) is a fraction.
@@ -109,7 +109,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, derivative=lambda dy, y, x: dy * (-2 * y * tanh(x)))
 def _sech_squared(x: Value) -> Value:
     """1 - tanh(x)^2, without its cancellation."""
-    t = decay(-2 * abs(x)).rounded()
+    t = decay(-2 * abs(x)).normal(LIFT) / LIFT
     return t / fma(t, fma(t, 0.25, 0.5), 0.25)
 
 

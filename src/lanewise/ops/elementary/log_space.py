@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 
-from lanewise.approx.double_word import exact_sum
-from lanewise.approx.exponential import Exponential, decay, one_plus, underflow_limit
-from lanewise.approx.logarithm import log_plus
+from lanewise.approx.double_word import exact_sum, ordered_sum, product_plus
+from lanewise.approx.exponential import LIFT, Exponential, decay, one_minus, split_exp, underflow_limit
+from lanewise.approx.logarithm import log1p_of_small, log_plus
 from lanewise.approx.rough import rough_softplus_excess
-from lanewise.ir.primitives import greater, lesser, rare, select
+from lanewise.ir.primitives import fma, greater, is_nan, lesser, rare, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.selection import where
@@ -29,10 +29,16 @@ __all__ = ["log1mexp", "logaddexp", "logsubexp"]
 )
 def logaddexp(a: Value, b: Value) -> Value:
     """log(e^a + e^b), without overflow, and with no cut-off for a small term."""
-    # A NaN comes through one of these, whichever side it is on.
-    larger, smaller = greater(a, b), lesser(b, a)
-    total = larger + _log_one_plus(_ratio(smaller, larger), +1)
-    return select((abs(larger) == math.inf) & (smaller <= larger), larger, total)
+    larger = greater(a, b)
+    # The sum is exact unless `larger` is so far above 0 that the result would not notice.
+    gap, gap_low = ordered_sum(lesser(b, a), -larger)
+    power = split_exp(gap, gap_low)
+    scale = power.normal_scale(LIFT) / LIFT
+    t, t_low = product_plus(scale, power.growth(), scale)
+    excess, excess_low = log1p_of_small(t)
+    # The weight of t's low word is 1 / (1 + t), and a constant is near enough.
+    total = (larger + excess) + fma(t_low, 0.7, excess_low)
+    return select(gap > underflow_limit(a.type), total, select(is_nan(a), a, larger))
 
 
 @logaddexp.narrow
@@ -52,14 +58,14 @@ def _(a: Value, b: Value, element: ElementType) -> Value:
 def logsubexp(a: Value, b: Value) -> Value:
     """log(e^a - e^b): -inf where a equals b, and NaN where a is the smaller or both are inf."""
     unordered = select((a == b) & (a < math.inf), -math.inf, a * math.nan)
-    return rare(~(b < a), unordered, a + _log_one_plus(_ratio(b, a), -1))
+    return rare(~(b < a), unordered, a + _log_one_minus(_ratio(b, a)))
 
 
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * -_odds(0, x), typical=(-10, 0))
 def log1mexp(x: Value) -> Value:
     """log(1 - e^x) for x <= 0, without cancellation at either end."""
     at_or_past_zero = select(x == 0, -math.inf, x * math.nan)
-    return rare(x >= 0, at_or_past_zero, -abs(_log_one_plus(decay(x), -1)))
+    return rare(x >= 0, at_or_past_zero, -abs(_log_one_minus(decay(x))))
 
 
 def _ratio(smaller: Value, larger: Value) -> Exponential:
@@ -68,8 +74,8 @@ def _ratio(smaller: Value, larger: Value) -> Exponential:
     return decay(high, select(high > underflow_limit(high.type), low, 0))
 
 
-def _log_one_plus(power: Exponential, sign: int) -> Value:
-    high, low = one_plus(power, sign)
+def _log_one_minus(power: Exponential) -> Value:
+    high, low = one_minus(power)
     return log_plus(high, low / high)
 
 
@@ -96,5 +102,5 @@ def _share(a: Value, b: Value) -> Value:
 def _odds(a: Value, b: Value) -> Value:
     """e^b / (e^a - e^b) for b <= a, and 0 where both terms are 0."""
     power = _ratio(b, a)
-    odds = power.rounded() / one_plus(power, -1).rounded()
+    odds = power.rounded() / one_minus(power).rounded()
     return select(b > a, math.nan, select((a == b) & (a == -math.inf), 0, odds))

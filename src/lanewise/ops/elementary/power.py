@@ -21,6 +21,7 @@ from lanewise.ir.primitives import (
     exponent,
     fma,
     is_nan,
+    is_not_positive_normal,
     ldexp,
     rare,
     select,
@@ -160,9 +161,8 @@ def _by_squaring(x: Value, y: Value, start: int) -> Value:
 def rsqrt(x: Value) -> Value:
     """1 / sqrt(x)."""
     # Halving the bits halves the logarithm, which is a first guess within 3.5%.
-    y = (RSQRT_SEED[x.type] - (x.bits >> 1)).view(x.type)
+    y = (RSQRT_SEED[x.type] - (x.view(unsigned(x.type.bits)) >> 1)).view(x.type)
     for step in RSQRT_STEPS[x.type]:
         error = fma(-(x * y), y, 1)
         y = fma(y * error, polynomial(error, step), y)
-    normal = (x >= float(x.type.smallest_normal)) & (x < math.inf)
-    return rare(~normal, 1 / sqrt(x), y)
+    return rare(is_not_positive_normal(x), 1 / sqrt(x), y)

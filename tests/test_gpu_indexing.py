@@ -6,6 +6,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.runtime.gpu import launch
+from tests.gpu.folds import FOLDS, SHAPES, check_fold
 from tests.layouts import PAIRS, assert_same_bits, base
 from tests.simulated_gpu import on_simulated_gpu
 
@@ -57,3 +58,22 @@ def test_wide_indices(monkeypatch):
     monkeypatch.setattr(launch, "_NARROW_LIMIT", 0)
     a = base(np.float32, 0)[:23, ::-1, :64]
     assert_same_bits(on_simulated_gpu(lw.subtract, a, a[0]), a - a[0])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("fold", FOLDS)
+def test_reductions_and_scans(fold, shape):
+    check_fold(lambda f, a, view, axis: on_simulated_gpu(f, view(a), axis), fold, shape)
+
+
+@pytest.mark.parametrize("axis", [None, (0, 2), (1, 2), ()])
+def test_reducing_several_axes(axis):
+    a = base(np.int16, 0)[:, 1:, :64]
+    assert_same_bits(on_simulated_gpu(lw.sum, a, axis), a.sum(axis))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_folding_nothing(axis):
+    empty = np.zeros((0, 10), np.float32)
+    assert_same_bits(on_simulated_gpu(lw.sum, empty, axis), empty.sum(axis))
+    assert_same_bits(on_simulated_gpu(lw.cumsum, empty, axis), empty.cumsum(axis))

@@ -12,6 +12,7 @@ import pytest
 
 import lanewise as lw
 from tests.digests.cases import CASES
+from tests.gpu.folds import FOLDS
 
 # What rounds differently from the CPU: approximations, flushing, and operations without a
 # rounding mode, which the assembler is free to fuse.
@@ -56,4 +57,11 @@ def test_dense_data_moves_sixteen_bytes_at_a_time(dtype, tmp_path):
     ptx = lw.kernel(lambda a, b: a * b + np.exp(a)).inspect(x, x, form="ptx")
     for instruction in ("ld", "st"):
         assert re.search(rf"{instruction}\.global\.(v4\.[bfu]32|v2\.[bfu]64)", ptx)
+    assert_exact_and_assembles(ptx, tmp_path)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("fold", FOLDS)
+def test_reductions_and_scans(fold, axis, tmp_path):
+    ptx = lw.kernel(FOLDS[fold][0]).inspect(np.ones((100, 100), np.float32), axis, form="ptx")
     assert_exact_and_assembles(ptx, tmp_path)

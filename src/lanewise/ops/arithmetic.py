@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from lanewise.ir import primitives
 from lanewise.ir.primitives import select
 from lanewise.ir.value import Value, constant
@@ -9,6 +11,7 @@ from lanewise.ops.cast import rounded_to_odd
 from lanewise.ops.definition import op
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import ANY, FLOATS, NUMBERS, QUOTIENT, STRICT_NUMBERS
+from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, FLOAT64, ElementType
 
 __all__ = [
@@ -48,14 +51,25 @@ def multiply(a: Value, b: Value) -> Value:
     return a & b if a.type is BOOL else a * b
 
 
-@op(
-    QUOTIENT,
-    derivative=(lambda dy, y, a, b: dy / b, lambda dy, y, a, b: -dy * (y / b)),
-    aliases=("true_divide",),
-)
+def _to_divisor(dy: Tracer, y: Tracer, a: Tracer, b: Tracer) -> Any:
+    return dy * _divisor_slope(a, b)
+
+
+@op(QUOTIENT, derivative=(lambda dy, y, a, b: dy / b, _to_divisor), aliases=("true_divide",))
 def divide(a: Value, b: Value) -> Value:
     """a / b. Integers are divided as float64."""
     return a / b
+
+
+@op(
+    QUOTIENT,
+    derivative=(lambda dy, y, a, b: -dy / b / b, lambda dy, y, a, b: -2 * dy * (y / b)),
+)
+def _divisor_slope(a: Value, b: Value) -> Value:
+    """-a / b^2. A subnormal a / b has lost bits that a small b would bring back into view."""
+    quotient = a / b
+    is_lossy = (quotient.__abs__() < float(a.type.smallest_normal)) & (a != 0) & (b.__abs__() < 1)
+    return -primitives.rare(is_lossy, a * 2.0**60 / b / b * 2.0**-60, quotient / b)
 
 
 @op(STRICT_NUMBERS, derivative=lambda dy, y, x: -dy)

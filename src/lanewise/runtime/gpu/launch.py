@@ -12,10 +12,12 @@ from lanewise.codegen.gpu.thread import WIDEST_ACCESS, Geometry
 from lanewise.codegen.instructions.ptx import Ptx
 from lanewise.codegen.nest import Axis
 from lanewise.ir.node import Node
-from lanewise.passes.program import Buffer
+from lanewise.passes.program import Buffer, Program
+from lanewise.runtime.layout import Strides
+from lanewise.runtime.plan import PlacedStage
 
-_NARROW_LIMIT = 2**31 - 2**22
-"""Leaves room for the positions just past the end that the last threads compute."""
+_NARROW_LIMIT = 2**31 - 2**27
+"""Leaves room for the positions past the end that the last threads compute."""
 _MAX_LANES = 8
 
 
@@ -27,19 +29,43 @@ class Entry(Hashable, Protocol):
         """A module that defines `entry`, with the parameters that `Geometry` describes."""
 
 
+class Operand(NamedTuple):
+    buffer: int
+    kind: Buffer
+    strides: Strides
+    """Along the axes of the loop nest."""
+    offset: int = 0
+
+    def flipped(self, axis: int, length: int) -> Operand:
+        strides = (*self.strides[:axis], -self.strides[axis], *self.strides[axis + 1 :])
+        return self._replace(strides=strides, offset=self.strides[axis] * (length - 1))
+
+    def with_axis(self) -> Operand:
+        return self._replace(strides=(*self.strides, 0))
+
+
 class Launch(NamedTuple):
     entry: Entry
     blocks: int
-    buffers: Sequence[int]
+    operands: Sequence[Operand]
     words: Sequence[int]
     """The entry's counts and axes."""
 
     def parameters(self, addresses: Sequence[int], scalars: Sequence[int]) -> list[int]:
         return [
-            *(addresses[buffer] for buffer in self.buffers),
-            *(scalars[node.attribute] for node in self.entry.scalars),
+            *[addresses[operand.buffer] + operand.offset for operand in self.operands],
+            *[scalars[node.attribute] for node in self.entry.scalars],
             *self.words,
         ]
+
+
+def operands_of(program: Program, placed: PlacedStage) -> list[Operand]:
+    """The stage's reads, then its writes."""
+    uses, strides = (*placed.stage.reads, *placed.stage.writes), placed.reads + placed.writes
+    return [
+        Operand(buffer, program.buffers[buffer], along)
+        for (buffer, _), along in zip(uses, strides, strict=True)
+    ]
 
 
 def words_of(counts: Sequence[int], axes: Sequence[Axis]) -> list[int]:
@@ -47,19 +73,24 @@ def words_of(counts: Sequence[int], axes: Sequence[Axis]) -> list[int]:
 
 
 def geometry_of(
-    target: Ptx, kinds: Sequence[Buffer], axes: Sequence[Axis], *, vectors: bool = True
+    target: Ptx,
+    operands: Sequence[Operand],
+    axes: Sequence[Axis],
+    vector_rank: int,
+    parts: Axis | None = None,
 ) -> Geometry:
-    """Vectors run along `axes[0]`, and only where they make loads wider."""
+    """Vectors are numbered over the first `vector_rank` axes, and used where loads get wider."""
     inner = axes[0]
-    accesses = tuple(map(_access, kinds, inner.strides))
+    accesses = tuple(map(_access, (operand.kind for operand in operands), inner.strides))
     dense = [access.type.itemsize for access in accesses if access.pattern == "dense"]
     lanes = min(WIDEST_ACCESS // max(dense, default=WIDEST_ACCESS), _MAX_LANES)
-    if not vectors or any(access.pattern == "strided" for access in accesses):
+    if any(access.pattern == "strided" for access in accesses):
         lanes = 1
-    while len(axes) > 1 and inner.length % lanes:
+    while vector_rank > 1 and inner.length % lanes:
         lanes //= 2
-    reaches = (sum(axis.length * abs(axis.strides[k]) for axis in axes) for k in range(len(kinds)))
-    is_wide = max(math.prod(axis.length for axis in axes), *reaches) > _NARROW_LIMIT
+    reaches = [sum(a.length * abs(a.strides[k]) for a in axes) for k in range(len(operands))]
+    positions = math.prod(axis.length for axis in axes if axis is not parts)
+    is_wide = max(positions, *reaches) > _NARROW_LIMIT
     return Geometry(target, accesses, len(axes), lanes, is_wide)
 
 

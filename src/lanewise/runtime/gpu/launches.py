@@ -11,7 +11,8 @@ from lanewise.codegen.gpu.thread import BLOCK
 from lanewise.codegen.instructions.ptx import Ptx
 from lanewise.codegen.nest import Axis
 from lanewise.passes.program import Program
-from lanewise.runtime.gpu.launch import Entry, Launch, geometry_of, words_of
+from lanewise.runtime.gpu.folds import fold_launches
+from lanewise.runtime.gpu.launch import Entry, Launch, geometry_of, operands_of, words_of
 from lanewise.runtime.jit import translate
 from lanewise.runtime.layout import Layout, memory_order, merged_axes
 from lanewise.runtime.plan import PlacedStage
@@ -33,7 +34,13 @@ class Gpu:
     def prepare(
         self, program: Program, stages: Sequence[PlacedStage], layouts: list[Layout]
     ) -> list[Launch]:
-        return [launch for placed in stages for launch in self._map(program, placed)]
+        launches: list[Launch] = []
+        for placed in stages:
+            if placed.stage.fold:
+                launches += fold_launches(self.target, program, placed, layouts)
+            else:
+                launches += self._map(program, placed)
+        return launches
 
     def describe(self, executable: Sequence[Launch], form: str) -> str:
         entries = dict.fromkeys(launch.entry for launch in executable)
@@ -43,19 +50,18 @@ class Gpu:
         stage, shape = placed.stage, placed.shape
         if 0 in shape:
             return
-        buffers = [use.buffer for use in (*stage.reads, *stage.writes)]
-        kinds = [program.buffers[buffer] for buffer in buffers]
+        operands = operands_of(program, placed)
+        sizes = tuple(operand.kind.type.itemsize for operand in operands)
         order = memory_order(shape, placed.writes[:1])
-        axes = merged_axes(shape, order, placed.reads + placed.writes)
-        axes = axes or [Axis(1, tuple(kind.type.itemsize for kind in kinds))]
-        geometry = geometry_of(self.target, kinds, axes)
-        widest = max(kind.type.itemsize for kind in kinds)
+        axes = merged_axes(shape, order, placed.reads + placed.writes) or [Axis(1, sizes)]
+        geometry = geometry_of(self.target, operands, axes, len(axes))
+        widest = max(sizes)
         elements = _ELEMENTS_PER_THREAD // 2 if widest == 8 else _ELEMENTS_PER_THREAD
         copies = max(min(elements // geometry.lanes, _MAX_COPIES), 1)
         vectors = -(-math.prod(shape) // geometry.lanes)
         blocks = -(-vectors // (BLOCK * copies))
         entry = MapEntry(geometry, stage.values, copies)
-        yield Launch(entry, blocks, buffers, words_of([vectors], axes))
+        yield Launch(entry, blocks, operands, words_of([vectors], axes))
 
 
 GPU = Gpu(PTX)

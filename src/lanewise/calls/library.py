@@ -36,6 +36,7 @@ class Library(ABC):
 
     device: Device
     promotion: Promotion = NUMPY_PROMOTION
+    array_class: type = np.ndarray
     spellings = "lanewise.interop.numpy_spellings"
 
     @abstractmethod

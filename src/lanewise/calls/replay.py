@@ -14,7 +14,8 @@ from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.pool import per_unit
 from lanewise.runtime.words import Words, counted
-from lanewise.trace.guards import Guard, is_immutable
+from lanewise.trace.guards import Guard
+from lanewise.trace.purity import is_immutable
 from lanewise.trace.term import INPUT, LITERAL, SCALAR, Elementwise
 
 _MAX_RECORDS = 256

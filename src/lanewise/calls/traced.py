@@ -15,9 +15,9 @@ from lanewise.calls.tree import is_container, leaves, map_leaves
 from lanewise.runtime.native import default_float_mode
 from lanewise.runtime.plan import Targets
 from lanewise.trace.context import ACTIVE, Trace
-from lanewise.trace.errors import refusal
+from lanewise.trace.errors import refusal, refusals_stand
 from lanewise.trace.graph import Graph
-from lanewise.trace.guards import is_immutable
+from lanewise.trace.purity import is_immutable, is_plain_tuple
 from lanewise.trace.term import Term
 from lanewise.trace.tracer import Tracer, trace_of
 
@@ -82,7 +82,9 @@ class Signature:
             before = len(self.arrays)
             items = tuple(map(self._abstract, value.values() if kind is dict else value))
             # A list or dict without arrays is passed as it is, so the function may change it.
-            self._is_keyed &= isinstance(value, tuple) or len(self.arrays) > before
+            # A named tuple's own methods may read anything.
+            has_arrays = len(self.arrays) > before
+            self._is_keyed &= is_plain_tuple(kind) or (has_arrays and kind in (list, dict))
             return kind, tuple(value) if kind is dict else (), items
         self._is_keyed &= is_immutable(value)
         return kind, value
@@ -146,7 +148,9 @@ def _record(
         if is_container(value) and Tracer in map(type, leaves(value))
     ]
     contents = leaves(copies)
-    returned = function(*args, **kwargs)
+    with refusals_stand():
+        returned = function(*args, **kwargs)
+    trace.check_captures()
     if list(map(id, leaves(copies))) != list(map(id, contents)):
         raise refusal(
             "the kernel changed a list or dict of arrays that it was given",

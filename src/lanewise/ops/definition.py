@@ -14,7 +14,7 @@ from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.ir.value import Value, constant
 from lanewise.trace.context import ACTIVE
-from lanewise.trace.guards import declare_pure
+from lanewise.trace.purity import declare_pure
 from lanewise.trace.term import ELEMENTWISE, Elementwise, Rule, Signature
 from lanewise.trace.tracer import Tracer, apply, as_tracer
 from lanewise.types.element import ElementType, element_type

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Hashable
 from contextvars import ContextVar
 from typing import Any, Protocol
 
+from lanewise.trace.captures import refuse_changed, version
 from lanewise.trace.graph import MAX_TERMS, too_many_terms
 from lanewise.trace.term import INPUT, LITERAL, SCALAR, Operation, Shape, Term
 from lanewise.types.element import BOOL, ElementType
@@ -22,6 +23,9 @@ class Dialect(Protocol):
     @property
     def spellings(self) -> str:
         """The module whose `attribute(tracer, name)` gives the arrays' methods and attributes."""
+
+    @property
+    def array_class(self) -> type: ...
 
     def adopt(self, value: Any) -> Any:
         """`value` as one of the library's arrays; `TypeError` if it cannot be one."""
@@ -47,7 +51,7 @@ class Trace:
         self.live_tracers = 0
         self.finished = False
         self.has_read_shape = False
-        self._captured: dict[int, tuple[Any, Term]] = {}
+        self._captured: dict[int, tuple[Term, Hashable]] = {}
         self._terms = 0
 
     def term(
@@ -69,9 +73,14 @@ class Trace:
 
     def capture(self, value: Any) -> Term:
         """The input for an array that the function did not get as an argument."""
-        if id(value) not in self._captured:
-            self._captured[id(value)] = value, self.input(self.dialect.adopt(value))
-        return self._captured[id(value)][1]
+        array = self.dialect.adopt(value)
+        if id(array) not in self._captured:
+            self._captured[id(array)] = self.input(array), version(array)
+        return self._captured[id(array)][0]
+
+    def check_captures(self) -> None:
+        for term, captured_version in self._captured.values():
+            refuse_changed(self.arrays[term.detail], captured_version)
 
     def number(self, number: Number, element: ElementType) -> Term:
         if element.is_integer and not int(element.min) <= number <= int(element.max):

@@ -95,6 +95,11 @@ class Tracer:
     def __repr__(self) -> str:
         return f"<traced {self.type} array of shape {self.shape}>"
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """So that `isinstance(x, np.ndarray)` takes the branch that it would on a real array."""
+        return self.trace.dialect.array_class
+
     @property
     def type(self) -> ElementType:
         return self.term.type

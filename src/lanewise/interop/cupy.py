@@ -21,6 +21,7 @@ from lanewise.types.element import BY_DTYPE, ElementType, element_type
 
 class CuPy(Library):
     device: CudaDevice
+    array_class = cupy.ndarray
 
     def __init__(self, index: int) -> None:
         self.index = index

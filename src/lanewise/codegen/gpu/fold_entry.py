@@ -128,12 +128,8 @@ class _Emitter:
 
     def absorb(self, state: Sequence[Register], element: Sequence[Register]) -> list[Register]:
         fold = self.entry.fold
-        known = {leaf: [x] for leaf, x in zip(self.state_leaves, state, strict=True)}
-        # In a pass that merges states, `absorb` is the monoid's `combine`.
-        for name in ("element", "later"):
-            known |= {
-                n: [x] for n, x in zip(fold_leaves(name, fold.elements), element, strict=True)
-            }
+        given = (*self.state_leaves, *fold_leaves("element", fold.elements))
+        known = {leaf: [x] for leaf, x in zip(given, (*state, *element), strict=True)}
         return [x for (x,) in self.evaluate(fold.absorb, known, self.state_lanes, 1)]
 
     def write(

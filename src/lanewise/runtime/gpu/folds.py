@@ -16,7 +16,7 @@ from lanewise.codegen.gpu.thread import BLOCK
 from lanewise.codegen.instructions.ptx import Ptx
 from lanewise.codegen.nest import Axis
 from lanewise.ir.node import Node
-from lanewise.passes.program import Buffer, Fold, Program, fold_leaves
+from lanewise.passes.program import Buffer, Fold, Program, fold_leaves, merging
 from lanewise.runtime.gpu.launch import Launch, Operand, geometry_of, operands_of, words_of
 from lanewise.runtime.layout import Layout, dense_strides, memory_order, merged_axes
 from lanewise.runtime.plan import PlacedStage
@@ -102,11 +102,10 @@ def _launches(target: Ptx, work: _Pass, layouts: list[Layout]) -> Iterator[Launc
     yield _launch(target, partial, parts, in_runs=work.scans)
 
     others = [] if work.scans else [each.with_axis() for each in work.reads]
-    as_elements = fold_leaves("argument", work.fold.identity, len(others))
-    merging = replace(work.fold, elements=as_elements, absorb=work.fold.combine)
+    merged = merging(work.fold, len(others))
     writes = scratch if work.scans else [each.with_axis() for each in work.writes]
     values = states if work.scans else work.values
-    merge = _Pass(shape, order, (rank,), [*others, *scratch], writes, merging, values, work.scans)
+    merge = _Pass(shape, order, (rank,), [*others, *scratch], writes, merged, values, work.scans)
     yield from _launches(target, merge, layouts)
     if work.scans:
         previous = [each._replace(offset=-each.strides[rank]) for each in scratch]

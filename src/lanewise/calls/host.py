@@ -25,6 +25,16 @@ class WeakScalar(np.ndarray[Any, Any]):
     """A Python number held as a 0-d array, so that a new value needs no new trace."""
 
 
+SCALAR_OPERANDS = {float, *(t for t in np.sctypeDict.values() if issubclass(t, np.number))}
+
+
+def scalar_as_array(value: Any) -> Any:
+    """A float or a NumPy number as a 0-d array; anything else as it is."""
+    if type(value) is float:
+        return np.array(value).view(WeakScalar)
+    return np.asarray(value) if type(value) in SCALAR_OPERANDS else value
+
+
 class NumPy(Library):
     device = CPU
 

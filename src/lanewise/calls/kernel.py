@@ -38,7 +38,7 @@ class Kernel:
     __qualname__: str
     traced_function: Any = None
     floats_are_arrays = False
-    """Whether the function only ever uses a Python float as an operand."""
+    """Whether the function only ever uses a Python float or a NumPy number as an operand."""
 
     if TYPE_CHECKING:
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.calls.host import NUMPY
+from lanewise.calls.host import NUMPY, SCALAR_OPERANDS
 from lanewise.calls.traced import Arguments, Keywords, Result, Traced
 from lanewise.runtime.entry import ABSENT, ALLOCATED, MAX_REPLAYED, Hazard, Record, Source
 from lanewise.runtime.native import native
@@ -28,7 +28,7 @@ class Replays:
     def __init__(self, fallback: Callable[..., Any], floats_are_arrays: bool) -> None:
         self._records: dict[bytes, tuple[int, Words]] = {}
         self._seen: set[bytes] = set()
-        self._array_types = (np.ndarray, float) if floats_are_arrays else (np.ndarray,)
+        self._array_types = {np.ndarray, *(SCALAR_OPERANDS if floats_are_arrays else ())}
         state = (self._records, fallback, floats_are_arrays)
         self.entry = native().bind("replay", state)
         self._fingerprints = native().bind("fingerprints", state)
@@ -53,6 +53,9 @@ class Replays:
             return
         plan = NUMPY.plan(traced.graph, arrays, traced.targets)
         record = _record(traced, plan, positions, guards)
+        if record and (veto := traced.veto):
+            first = _record(veto, NUMPY.plan(veto.graph, arrays, veto.targets), positions, ())
+            record = first and record._replace(veto=Words(first))
         # A fingerprint and the guards hold addresses, which must not be reused.
         keep = others, list(kwargs), [array.dtype for array in arrays], guards
         if len(self._records) >= _MAX_RECORDS:
@@ -102,6 +105,7 @@ def _scaled(record: Record, traced: Traced, plan: Plan) -> Record | None:
     graph = traced.graph
     is_one_loop = (
         not traced.has_read_shape
+        and not (traced.veto and any(traced.veto.graph.shapes))
         and all(layout.size > 1 for layout in plan.layouts[: len(graph.outputs)])
         and all(
             term.operation in (INPUT, SCALAR, LITERAL) or isinstance(term.operation, Elementwise)

@@ -42,6 +42,8 @@ class Traced:
     template: Any
     """What the function returned, with a `Result` for each array."""
     has_read_shape: bool
+    veto: Traced | None = None
+    """Gives a bool from the same arrays. A call for which it is true is never replayed."""
 
     @property
     def is_reusable(self) -> bool:

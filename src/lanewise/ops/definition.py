@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lanewise.calls.host import WeakScalar
+from lanewise.calls.host import scalar_as_array
 from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.ir.value import Value, constant
@@ -120,9 +120,8 @@ class Op(Builtin):
         return tuple(operands), kwargs
 
     def _as_array(self, value: Any) -> Any:
-        if type(value) is float:
-            return np.array(value).view(WeakScalar)
-        return value if isinstance(value, int | np.generic) else np.asarray(value)
+        is_scalar = type(value) is float or isinstance(value, int | np.generic)
+        return scalar_as_array(value) if is_scalar else np.asarray(value)
 
     def _with_out_by_name(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         if len(args) == self.arity + 1 and "out" not in kwargs:

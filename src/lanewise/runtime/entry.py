@@ -46,6 +46,8 @@ class Record(NamedTuple):
     results: Words
     """Each is a buffer, and whether a 0-d one becomes a scalar."""
     is_tuple: int
+    veto: Words | int = 0
+    """A record with no guards or hazards, which must give False or the call is left to Python."""
 
 
 class Source(NamedTuple):
@@ -119,17 +121,24 @@ def _is(value: Register, kind: type) -> Register:
     return (value + _HEADER).pointer(-1).equals(id(kind))
 
 
+def _is_numpy_number(value: Register) -> Register:
+    kinds = (value + _HEADER).pointer(-1), _object(value.function, np.number)
+    return value.function.call("i32", "PyType_IsSubtype", *kinds).differs(0)
+
+
 def _item(items: Register, index: Register | int) -> Register:
     return items.function.call("ptr", "PyTuple_GetItem", items, index)
 
 
 def _data_of(function: Function) -> None:
-    """The memory of an array or a float, or the address that an int is."""
+    """The memory of an array, a float or a NumPy number, or the address that an int is."""
     (value,) = function.parameters
     with function.when(_is(value, float)):
         function.return_(value + _HEADER)
     with function.when(_is(value, int)):
         function.return_(function.call("ptr", "PyLong_AsVoidPtr", value))
+    with function.when(~_is(value, np.ndarray)), function.when(_is_numpy_number(value)):
+        function.return_(value + _HEADER)
     function.return_((value + _HEADER).pointer(_Array.DATA))
 
 
@@ -197,6 +206,8 @@ def _fingerprint(function: Function) -> None:
         content = function.variable(value.cast("ptrtoint", "i64"))
         with function.when(_is(value, float)):
             content.value = _item(state, 2).differs(id(True)).select((value + _HEADER)[0], 0)
+        with function.when(_item(state, 2).equals(id(True)) & _is_numpy_number(value)):
+            content.value = 0
         with function.when(_is(value, int)):
             overflow = function.stack("i32")
             content.value = function.call("i64", "PyLong_AsLongLongAndOverflow", value, overflow)
@@ -257,6 +268,14 @@ def _replay_record(function: Function) -> None:
         function.call("void", "Py_DecRef", bound)
         with function.when(bound.differs(guard.pointer(1))):
             function.call("void", "PyErr_Clear")
+            function.return_(_object(function, NotImplemented))
+
+    with function.when(record["veto"].differs(0)):
+        verdict = function.call("ptr", "replay_record", record["veto"], args, 1, null)
+        with function.when(verdict.equals(0)):
+            function.return_(verdict)
+        function.call("void", "Py_DecRef", verdict)
+        with function.when(verdict.differs(id(np.False_))):
             function.return_(_object(function, NotImplemented))
 
     failed = function.variable(function.constant("i1", 0))

@@ -174,5 +174,8 @@ def fake_quantize(
     low, high = (limit.to(exact) for limit in quantized_range(name, qmin, qmax, INT64))
     zero = numbers(name, "zero_point", zero_point)
     whole = round(zero).to(exact)
-    require("zero_point", zero, (whole >= low) & (whole <= high), "from qmin to qmax")
+    if is_short and type(zero_point) is int:
+        require("zero_point", zero_point, qmin <= zero_point <= qmax, "from qmin to qmax")
+    else:
+        require("zero_point", zero, (whole >= low) & (whole <= high), "from qmin to qmax")
     return _fake_quantize(x.to(scale.type), scale, whole, low, high, ties=ties).to(x.type)

@@ -13,6 +13,7 @@ from lanewise.trace.context import ACTIVE, literal
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer, operand_type
 from lanewise.types.element import STORAGE_TYPES, ElementType, element_type
+from lanewise.types.encoding import rounded
 from lanewise.types.promotion import ARRAY, OperandType, Promotion
 
 
@@ -110,6 +111,8 @@ def scale_beside(function: str, scale: Any, other: OperandType) -> Tracer:
     given = [other, operand_type(array)] if is_typed(scale) else [other._replace(strength=ARRAY)]
     element = promotion.floating(promotion.common(given)).carrier
     # PyTorch would have made a Python float a float32 on the way to float64.
-    array = number(scale, element) if type(scale) in (int, float) else array.to(element)
-    require("scale", array, (array > 0) & (array < math.inf), f"positive and finite in {element}")
+    is_number = type(scale) in (int, float)
+    array = number(scale, element) if is_number else array.to(element)
+    value = rounded(scale, element) if is_number else array
+    require("scale", value, (value > 0) & (value < math.inf), f"positive and finite in {element}")
     return array

@@ -47,13 +47,12 @@ def _measured(name: str, dtype: str) -> dict:
     else:
         inputs = measure.inputs_for(name, dtype, SAMPLES[dtype], declared.thresholds(name, dtype))
         worst = measure.search(name, getattr(lw, name), inputs)
-    if worst.error > declared.bound(name, dtype):
-        raise SystemExit(f"{name} passes its bound in {dtype}: {worst}")
     return {
         "function": name,
         "type": dtype,
         "bound": round(declared.bound(name, dtype), 4),
         "error": _stored(worst.error),
+        "within_bound": worst.error <= declared.bound(name, dtype),
         "worst": [str(np.array(x).astype(dtype)) for x in worst.arguments] if worst.error else [],
         "exhaustive": swept or measure.is_enumerable(name, dtype),
         "peers": _peer_errors(name, dtype),
@@ -89,6 +88,8 @@ def main() -> None:
     tables = {dtype: _table([row for row in rows if row["type"] == dtype]) for dtype in FLOATS}
     page = TEMPLATE.read_text().format(setting=setting, ours=SAMPLES, peers=PEER_SAMPLES, **tables)
     (DOCS / "accuracy.md").write_text(page)
+    if failed := [f"{row['function']} {row['type']}" for row in rows if not row["within_bound"]]:
+        raise SystemExit(f"past their bounds: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

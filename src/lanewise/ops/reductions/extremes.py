@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lanewise.ir.primitives import is_nan, select
+from lanewise.ir.primitives import greater, is_nan, lesser, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.comparison import isnan
 from lanewise.ops.reductions.folding import (
@@ -21,9 +21,9 @@ from lanewise.ops.reductions.folding import (
     reduce,
     squeezed,
 )
-from lanewise.ops.reductions.sums import Sum
-from lanewise.ops.selection import maximum, minimum, where
-from lanewise.trace.monoid import Monoid, Over, State
+from lanewise.ops.reductions.sums import count_true
+from lanewise.ops.selection import where
+from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, INT64, ElementType
 
@@ -32,7 +32,7 @@ __all__ = ["all", "any", "argmax", "argmin", "max", "min"]
 
 @dataclass(frozen=True)
 class Extreme(Monoid):
-    """The largest element, or the smallest. NaN is passed on, and -0.0 is below 0.0."""
+    """The largest element, or the smallest. NaN is passed on."""
 
     type: ElementType
     largest: bool
@@ -47,9 +47,19 @@ class Extreme(Monoid):
         return (constant(int(self.type.min if self.largest else self.type.max), self.type),)
 
     def combine(self, earlier: State, later: State) -> State:
+        return self.absorb(earlier, later)
+
+    def absorb(self, state: State, *elements: Element) -> State:
+        values = [x for (x,) in elements]
         if self.type is BOOL:
-            return (earlier[0] | later[0] if self.largest else earlier[0] & later[0],)
-        return ((maximum if self.largest else minimum).operation.lowering(earlier[0], later[0]),)
+            merge = Value.__or__ if self.largest else Value.__and__
+            return (merge(state[0], in_pairs(merge, values)),)
+        # These keep a NaN only as their second operand, which the state is.
+        pick = greater if self.largest else lesser
+        best = pick(in_pairs(pick, values), state[0])
+        if not self.type.is_float:
+            return (best,)
+        return (select(in_pairs(Value.__or__, list(map(is_nan, values))), math.nan, best),)
 
     def is_settled(self, state: State) -> Value | None:
         return None if self.type is not BOOL else state[0] if self.largest else ~state[0]
@@ -57,7 +67,7 @@ class Extreme(Monoid):
     def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
         (x,) = operands
         wins = (x == y) | isnan(x)
-        ties = reduce(Sum(INT64), [wins], over.axes).to(dy.type)
+        ties = count_true(wins, over.axes, x.type).to(dy.type)
         return (where(wins, dy / ties, 0),)
 
 
@@ -100,13 +110,13 @@ def _extreme(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Tr
 
 @Reduction
 def max(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    """The largest element over `axis`. NaN is passed on, and 0.0 is above -0.0."""
+    """The largest element over `axis`. NaN is passed on."""
     return _extreme("max", x, axis, keepdims, largest=True)
 
 
 @Reduction
 def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    """The smallest element over `axis`. NaN is passed on, and -0.0 is below 0.0."""
+    """The smallest element over `axis`. NaN is passed on."""
     return _extreme("min", x, axis, keepdims, largest=False)
 
 

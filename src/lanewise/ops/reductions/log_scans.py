@@ -8,17 +8,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanewise.approx.double_word import DoubleWord, exact_sum, multiply
+from lanewise.approx.exponential import Exponential, split_exp, underflow_limit
 from lanewise.approx.logarithm import log_plus
 from lanewise.ir.primitives import greater, ldexp, lesser, maximum, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
 from lanewise.ops.reductions.folding import Reduction, as_result, axis_of, scan
-from lanewise.ops.reductions.log_sums import floating, power_below
+from lanewise.ops.reductions.log_sums import floating
 from lanewise.ops.signatures import FLOATS
 from lanewise.trace.monoid import Element, Monoid, Over, State
 from lanewise.types.element import FLOAT64, ElementType
 
 __all__ = ["logcumsumexp"]
+
+
+def _power_below(x: Value, peak: Value) -> tuple[Exponential, Value]:
+    """e^(x - peak) for x <= peak, and whether it is to be used. If not, the term is 0."""
+    high, low = exact_sum(x, -peak)
+    return split_exp(high, low), high > underflow_limit(x.type)
 
 
 class _Scaled(Monoid):
@@ -39,7 +46,7 @@ class _Scaled(Monoid):
         pairs = list(zip(earlier[1:], later[1:], strict=True))
         larger = DoubleWord(*(select(rises, b, a) for a, b in pairs))
         smaller = DoubleWord(*(select(rises, a, b) for a, b in pairs))
-        power, is_used = power_below(lesser(earlier[0], later[0]), greater(earlier[0], later[0]))
+        power, is_used = _power_below(lesser(earlier[0], later[0]), greater(earlier[0], later[0]))
         words = power.unscaled_words()
         ratio = DoubleWord(*(select(is_used, ldexp(word, power.n), 0) for word in words))
         scaled = multiply(smaller, ratio)
@@ -84,7 +91,7 @@ class _Discounted(_Scaled):
 @op(FLOATS, derivative=(lambda dy, y, x, total: dy * y, lambda dy, y, x, total: -dy * y))
 def _share(x: Value, total: Value) -> Value:
     """e^(x - total), and 0 if the total is -inf."""
-    power, is_used = power_below(x, total)
+    power, is_used = _power_below(x, total)
     return select(is_used, power.rounded(), select(total < math.inf, 0, total * 0))
 
 

@@ -1,24 +1,26 @@
 """Sums of numbers that are held as their logarithms.
 
-Each takes two passes: one finds the peak, and one sums e^(x - peak). The result does not depend
-on the peak, which only keeps the terms in range, so no gradient goes to it.
+Each takes two passes: one finds the peak, and one sums e^(x - shift) for a shift near the peak.
+The result depends on neither, so no gradient goes to them.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lanewise.approx.double_word import exact_sum
-from lanewise.approx.exponential import Exponential, overflow_limit, split_exp, underflow_limit
+from lanewise.approx.exponential import decay, split_exp
 from lanewise.approx.logarithm import log_plus
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import is_nan, select
-from lanewise.ir.value import Value, constant
-from lanewise.ops.arithmetic import sign
+from lanewise.ir.primitives import greater, is_nan, select, trunc
+from lanewise.ir.value import Value
+from lanewise.ops.arithmetic import fma, sign
 from lanewise.ops.definition import op
+from lanewise.ops.elementary.exponential import exp
 from lanewise.ops.elementary.logarithm import log1p
 from lanewise.ops.reductions.extremes import Extreme
 from lanewise.ops.reductions.folding import (
@@ -30,10 +32,10 @@ from lanewise.ops.reductions.folding import (
     reduce,
     squeezed,
 )
-from lanewise.ops.reductions.sums import Sum, float_sum
+from lanewise.ops.reductions.sums import CompensatedSum, Sum, count_true, float_sum
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
+from lanewise.trace.monoid import Element, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer, operand_type
 from lanewise.types.element import FLOAT64, ElementType
 from lanewise.types.promotion import PYTHON_TYPES
@@ -54,46 +56,54 @@ LOG_ONE = 0.0
 LOG_2PI = 1.8378770664093456
 
 
-def power_below(x: Value, peak: Value) -> tuple[Exponential, Value]:
-    """e^(x - peak) for x <= peak, and whether it is to be used. If not, the term is 0."""
-    # Rounding the difference alone would cost as many ULP as the difference is large.
-    high, low = exact_sum(x, -peak)
-    return split_exp(high, low), high > underflow_limit(x.type)
-
-
-@op(FLOATS, derivative=(lambda dy, y, x, peak: dy * y, None))
-def _term(x: Value, peak: Value) -> Value:
-    """e^(x - peak), and 0 if the peak is not finite."""
-    power, is_used = power_below(x, peak)
-    return select(is_used, power.rounded(), 0)
+_UNSHIFTED = 32
 
 
 @dataclass(frozen=True)
-class _Excess(Monoid):
-    """The sum of terms in [0, 1], less 1. Ones are counted apart, so that none hides a tiny term."""
+class _Peak(Extreme):
+    """The largest number. NaNs are skipped, since they reach the result through their terms."""
 
-    sum: Sum
-
-    @property
-    def result(self) -> ElementType:
-        return FLOAT64
-
-    def identity(self) -> State:
-        return constant(0, FLOAT64), *self.sum.identity()
+    largest: bool = True
 
     def combine(self, earlier: State, later: State) -> State:
-        return earlier[0] + later[0], *self.sum.combine(earlier[1:], later[1:])
+        return (greater(later[0], earlier[0]),)
 
     def absorb(self, state: State, *elements: Element) -> State:
-        ones = in_pairs(Value.__add__, [(term == 1).to(term.type) for (term,) in elements])
-        rest = in_pairs(Value.__add__, [select(term == 1, 0, term) for (term,) in elements])
-        return state[0] + ones.to(FLOAT64), *self.sum.absorb(state[1:], [rest])
-
-    def finish(self, state: State) -> Value:
-        return (state[0] - 1) + self.sum.finish(state[1:])
+        # Not in pairs: a NaN would win its pair, and a number would be lost with it.
+        return functools.reduce(self.combine, map(tuple, elements), state)
 
     def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
-        return (dy.to(operands[0].type),)
+        return ()
+
+
+@dataclass(frozen=True)
+class _TermSum(Sum):
+    """A float64 sum of float32 terms. They are positive, so four lose little by meeting first."""
+
+    def absorb(self, state: State, *elements: Element) -> State:
+        return super().absorb(state, [in_pairs(Value.__add__, [term for (term,) in elements])])
+
+
+@op(FLOATS, derivative=(None,))
+def _shift(peak: Value) -> Value:
+    """A number near enough the peak to keep the terms in range, and exact to subtract.
+
+    Subtracting the peak itself would round, and cost each term as many ULP as it is below.
+    This rounds only an x under half of a large peak, whose term is below e^-16.
+    """
+    whole = trunc(greater(peak, float(peak.type.min)))
+    return select((peak < 0) | (peak > _UNSHIFTED), whole, 0)
+
+
+@op(FLOATS, derivative=(lambda dy, y, x, shift: dy * y, None))
+def _term(x: Value, shift: Value) -> Value:
+    return decay(x - shift).rounded()
+
+
+@op(FLOATS, derivative=(lambda dy, y, x, peak: dy * _term(x, _shift(peak)), None))
+def _term_off_peak(x: Value, peak: Value) -> Value:
+    """The term, or 0 at the peak. Those are counted apart, so their gradient is taken here."""
+    return select(x == peak, 0, _term(x, _shift(peak)))
 
 
 def floating(name: str, *operands: Any) -> tuple[list[Tracer], ElementType]:
@@ -108,17 +118,26 @@ def floating(name: str, *operands: Any) -> tuple[list[Tracer], ElementType]:
 
 
 def _peak(x: Tracer, axes: tuple[int, ...]) -> Tracer:
-    return reduce(Extreme(x.type, largest=True), [x], axes)
+    return reduce(_Peak(x.type), [x], axes)
+
+
+def _total(terms: Tracer, axes: tuple[int, ...]) -> Tracer:
+    monoid = CompensatedSum(FLOAT64) if terms.type is FLOAT64 else _TermSum(FLOAT64)
+    return reduce(monoid, [terms], axes)
 
 
 def _peak_and_excess(x: Tracer, axes: tuple[int, ...]) -> tuple[Tracer, Tracer]:
+    """The peak, and log(sum(e^(x - peak))). The peak's own 1 is left out, to hide no tiny term."""
     peak = _peak(x, axes)
-    return peak, reduce(_Excess(float_sum(x.type)), [_term(x, peak)], axes)
+    rest, ties = _total(_term_off_peak(x, peak), axes), count_true(x == peak, axes, x.type)
+    return peak, log1p(fma(rest, _rescaling(peak), ties.to(FLOAT64) - 1))
 
 
-@op(FLOATS, derivative=(None, lambda dy, y, peak, s: where(peak == -math.inf, 0, dy / (1 + s))))
-def _log_of_sum(peak: Value, excess: Value) -> Value:
-    return select(abs(peak) < math.inf, peak + log1p.operation.lowering(excess), peak)
+@op(lambda promotion, operands, options: ([operands[0].element], FLOAT64), derivative=(None,))
+def _rescaling(peak: Value) -> Value:
+    """e^(shift - peak), and 1 if the peak is infinite."""
+    gap = select(abs(peak) < math.inf, _shift(peak) - peak, 0)
+    return split_exp(gap.to(FLOAT64)).rounded()
 
 
 @op(
@@ -131,9 +150,8 @@ def _log_of_sum(peak: Value, excess: Value) -> Value:
 )
 def _weighted_term(x: Value, peak: Value, weight: Value) -> Value:
     """weight e^(x - peak). Only where the weight is 0 can x be above the peak."""
-    power, is_used = power_below(x, peak)
-    term = select(x - peak > overflow_limit(x.type), math.inf, select(is_used, power.rounded(), 0))
-    return select(weight == 0, 0, weight * select((x == peak) & (x > 0), 1, term))
+    gap = select((x == peak) & (x > -math.inf), 0, x - greater(peak, float(x.type.min)))
+    return select(weight == 0, 0, weight * exp(gap))
 
 
 def _to_weighted_sum(dy: Tracer, y: Tracer, peak: Tracer, top: Tracer, rest: Tracer) -> Any:
@@ -174,8 +192,8 @@ def logsumexp(
         (x,), element = floating("logsumexp", a)
         axes = axes_of("logsumexp", x, axis)
         peak, excess = _peak_and_excess(x, axes)
-        result = _log_of_sum(peak, excess)
-        signs = where(peak != peak, math.nan, (peak > -math.inf).to(FLOAT64))
+        result = peak + excess
+        signs = where(result != result, math.nan, (peak > -math.inf).to(FLOAT64))
     else:
         (x, weight), element = floating("logsumexp", a, b)
         result, signs, axes = _weighted(x, weight, "logsumexp", axis)
@@ -190,14 +208,8 @@ def softmax(x: Any, axis: Axis = -1) -> Any:
     """e^x divided by its sum over `axis`."""
     (x,), element = floating("softmax", x)
     axes = axes_of("softmax", x, axis)
-    terms = _term(x, _peak(x, axes))
-    total = reduce(float_sum(x.type), [terms], axes)
-    return as_result(terms * (1 / total).to(x.type), element)
-
-
-@op(FLOATS, derivative=(lambda dy, y, x, peak: dy, None))
-def _below(x: Value, peak: Value) -> Value:
-    return x - peak
+    terms = _term(x, _shift(_peak(x, axes)))
+    return as_result(terms * (1 / _total(terms, axes)).to(x.type), element)
 
 
 @Reduction
@@ -205,7 +217,7 @@ def log_softmax(x: Any, axis: Axis = -1) -> Any:
     """x - logsumexp(x) over `axis`, with no cancellation at the largest x."""
     (x,), element = floating("log_softmax", x)
     peak, excess = _peak_and_excess(x, axes_of("log_softmax", x, axis))
-    return as_result(_below(x, peak) - log1p(excess).to(x.type), element)
+    return as_result((x - peak) - excess.to(x.type), element)
 
 
 @Reduction

@@ -29,7 +29,7 @@ from lanewise.ops.reductions.folding import (
 from lanewise.trace.errors import refusal
 from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType, element_type
+from lanewise.types.element import FLOAT64, INT32, INT64, UINT64, ElementType, element_type
 from lanewise.types.promotion import TorchPromotion
 
 __all__ = ["cumsum", "mean", "std", "sum", "var"]
@@ -85,6 +85,23 @@ class CompensatedSum(Sum):
     def finish(self, state: State) -> Value:
         total, error = state
         return select(is_nan(error), total, total + error)
+
+
+@dataclass(frozen=True)
+class _Count(Sum):
+    """A sum of bools, which is one masked addition for each."""
+
+    def absorb(self, state: State, *elements: Element) -> State:
+        (total,) = state
+        for (holds,) in elements:
+            total = select(holds, total + 1, total)
+        return (total,)
+
+
+def count_true(mask: Tracer, axes: tuple[int, ...], like: ElementType) -> Tracer:
+    """How many hold, in an integer as wide as `like` if that is enough."""
+    is_narrow = like.itemsize <= 4 and count(mask, axes) <= INT32.max
+    return reduce(_Count(INT32 if is_narrow else INT64), [mask], axes)
 
 
 def float_sum(element: ElementType) -> Sum:

@@ -10,6 +10,7 @@ from lanewise.approx.double_word import DoubleWord, multiply, ordered_sum
 from lanewise.ir.primitives import fma, lookup, rare, rint
 from lanewise.ir.value import Operand, Value, constant
 from lanewise.types.element import FLOAT32, FLOAT64
+from lanewise.types.encoding import encode
 
 # Up to here, three words of pi / 2 are enough, and one rounded product finds the multiple.
 MODERATE = {FLOAT32: 2.0**17, FLOAT64: 2.0**39}
@@ -56,7 +57,8 @@ def _reduce_huge(x: Value, shifter: float) -> Angle:
     # The upper bits of the exponent choose the table's row. Its words take over their scale.
     rows = len(tables[0])
     position = element.bits - 1 - rows.bit_length()
-    scaled = (x.bits & ~((rows - 1) << position)).view(element)
+    kept = (1 << position) - 1
+    scaled = (x.bits & kept | encode(2.0, element)).view(element)
     first, second, third, fourth = (lookup(t, x.bits >> position, element) for t in tables)
 
     # Only the product with the fourth word is rounded.

@@ -55,7 +55,7 @@ def rough_asin(element):
 @recipe(FLOAT16, BFLOAT16)
 def rough_acos(element):
     """acos(x) = sqrt(1 - x) P(x) on [0, 1], in float32."""
-    powers = range({FLOAT16: 7, BFLOAT16: 5}[element])
+    powers = range({FLOAT16: 7, BFLOAT16: 6}[element])
     return minimax(lambda x: acos(x) / sqrt(1 - x), (0, 1), powers, FLOAT32)
 
 

@@ -104,8 +104,8 @@ ROUGH_ACOS = {
         "0x1.1948dap-9 "
     ),
     BFLOAT16: floats(
-        "0x1.921f2p+0 -0x1.b67fb4p-3 0x1.5a81cep-4 "
-        "-0x1.23fd92p-5 0x1.19897ap-7 "
+        "0x1.921fa2p+0 -0x1.b75106p-3 0x1.67dbap-4 "
+        "-0x1.6fd1cep-5 0x1.3be712p-6 -0x1.1a7484p-8 "
     ),
 }
 

@@ -5,7 +5,6 @@
 NUDGES: dict[str, dict[str, tuple[int, tuple[int, ...]]]] = {
     "acos": {
         "float16": (6772834, (-1, -1, 0, -1, -1, 0, 0, 1)),
-        "bfloat16": (6409408, (-16, 0, 5, 0, 0, 0, -15, 0)),
     },
     "acosh": {
     },

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lanewise.approx.angle import MODERATE, Angle, of_angle, reduce_roughly
 from lanewise.approx.coefficients.trigonometric import (
     COS_TAIL,
@@ -15,11 +17,12 @@ from lanewise.approx.coefficients.trigonometric import (
 )
 from lanewise.approx.double_word import DoubleWord, product_plus
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import fma, greater, lesser, rare, select
+from lanewise.ir.primitives import fma, greater, rare, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import FLOAT16, FLOAT32, FLOAT64, ElementType
+from lanewise.types.encoding import encode
 
 __all__ = ["cos", "sin", "tan"]
 
@@ -30,7 +33,7 @@ _TINY = {FLOAT32: 2.0**-13, FLOAT64: 2.0**-28}
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cos(x), typical=(-10, 10))
 def sin(x: Value) -> Value:
     """The sine of x, in radians."""
-    return _flip_sign(lesser(abs(x), of_angle(_sine, _magnitude(x))), x.bits)
+    return _odd_function(_sine, x)
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: -dy * sin(x), typical=(-10, 10))
@@ -42,7 +45,7 @@ def cos(x: Value) -> Value:
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * (1 + y * y), typical=(-10, 10))
 def tan(x: Value) -> Value:
     """The tangent of x, in radians."""
-    return select(abs(x) < _TINY[x.type], x, _flip_sign(of_angle(_tangent, _magnitude(x)), x.bits))
+    return _odd_function(_tangent, x)
 
 
 @sin.narrow
@@ -75,7 +78,15 @@ def _unless_huge(x: Value, element: ElementType, rough: Value, careful: Value) -
 
 def _magnitude(x: Value) -> Value:
     """|x|, kept from the subnormals, on which CPUs multiply slowly."""
-    return greater(_TINY[x.type], abs(x))
+    unsigned = x.bits & (1 << x.type.bits - 1) - 1
+    return greater(encode(_TINY[x.type], x.type), unsigned).view(x.type)
+
+
+def _odd_function(function: Callable[[Angle], Value], x: Value) -> Value:
+    """An odd `function` that is the identity on tiny numbers."""
+    # The bits that `_magnitude` changed are the sign, and the way back down to a tiny x.
+    magnitude = _magnitude(x)
+    return (of_angle(function, magnitude).bits + (x.bits - magnitude.bits)).view(x.type)
 
 
 def _sine(angle: Angle) -> Value:
@@ -97,13 +108,12 @@ def _tangent(angle: Angle) -> Value:
     low = fma(low, square, low)  # c ignores `low`, and 1 + r^2 more weight makes up for that.
 
     even = quadrant & 1 == 0
-    numerator = DoubleWord(select(even, r, c), select(even, low, c_low))
+    numerator = DoubleWord(select(even, r, -c), select(even, low, -c_low))
     denominator = DoubleWord(select(even, c, r), select(even, c_low, low))
     inverse = 1 / denominator.rounded()
     ratio = numerator.high * inverse
     residual = fma(-ratio, denominator.high, numerator.high) + numerator.low
-    ratio = fma(fma(-ratio, denominator.low, residual), inverse, ratio)
-    return select(even, ratio, -ratio)
+    return fma(fma(-ratio, denominator.low, residual), inverse, ratio)
 
 
 def _flip_sign(x: Value, bits: Value) -> Value:

@@ -38,19 +38,19 @@ def _by_reciprocal(x: Value, y: Value) -> Value:
 
 
 def _by_long_division(x: Value, y: Value) -> Value:
-    """For any 64-bit integers: two digits, each estimated from below in float64."""
-    rest, divisor = abs(x).view(UINT64), abs(y).view(UINT64)
-    inverse = (1 - 2.0**-50) / divisor.to(FLOAT64)
-    total = constant(0, UINT64)
-    for place in (16, 0):
-        estimate = floor(rest.to(FLOAT64) * (inverse * 2.0**-place))
-        digit = _nearest_integer(estimate).view(UINT64) << place
-        total, rest = total + digit, rest - digit * divisor
-    magnitude = select(rest >= divisor, total + 1, total).view(x.type)
-    if x.type.kind == "int":
-        exact = (rest == 0) | (rest == divisor)
-        magnitude = select(x ^ y < 0, select(exact, -magnitude, ~magnitude), magnitude)
-    return select(y == 0, 0, magnitude)
+    """For any 64-bit integers: two digits, each estimated in float64, and a correction by one."""
+    inverse = (1 - 2.0**-50) / y.to(FLOAT64)  # Too small, so that no remainder can overflow.
+    first = (x.to(FLOAT64) * inverse).to(x.type)
+    rest = x - first * y
+    estimate = rest.to(FLOAT64) * inverse
+    if x.type.kind == "uint":
+        second = _nearest_integer(floor(estimate)).view(x.type)
+        second = select(rest - second * y >= y, second + 1, second)
+    else:
+        second = _nearest_integer(estimate)
+        rest -= second * y
+        second = select((rest != 0) & (rest ^ y < 0), second - 1, second)
+    return select(y == 0, 0, first + second)
 
 
 def _small_to_float(n: Value, element: ElementType) -> Value:

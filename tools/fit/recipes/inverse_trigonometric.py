@@ -62,4 +62,4 @@ def rough_acos(element):
 @recipe(FLOAT16, BFLOAT16)
 def rough_atan(element):
     """atan(x) = x + x^3 P(x^2) for |x| <= 1, in float32."""
-    return odd_tail(atan, 1, {FLOAT16: 15, BFLOAT16: 11}[element], FLOAT32)
+    return odd_tail(atan, 1, {FLOAT16: 13, BFLOAT16: 11}[element], FLOAT32)

@@ -112,9 +112,8 @@ ROUGH_ACOS = {
 # atan(x) = x + x^3 P(x^2) for |x| <= 1, in float32.
 ROUGH_ATAN = {
     FLOAT16: floats(
-        "-0x1.5552dep-2 0x1.99127ep-3 -0x1.1f918p-3 "
-        "0x1.9851e2p-4 -0x1.ed378p-5 0x1.954a52p-6 "
-        "-0x1.3c1a78p-8 "
+        "-0x1.5548a4p-2 0x1.97822cp-3 -0x1.1564c4p-3 "
+        "0x1.5b836p-4 -0x1.35a402p-5 0x1.09a532p-7 "
     ),
     BFLOAT16: floats(
         "-0x1.55155p-2 0x1.91c8f8p-3 -0x1.f5d52cp-4 "

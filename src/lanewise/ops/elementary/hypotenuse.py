@@ -67,10 +67,15 @@ def _over_squared_norm(x: Value, y: Value) -> Value:
     return rare(extreme, select((x == 0) & (y == 0), x, rescaled), x / total)
 
 
+def sides(x: Value, y: Value) -> tuple[Value, Value]:
+    """The lesser and the greater of |x| and |y|. A NaN ends up in one of them."""
+    return lesser(abs(x), abs(y)), greater(abs(y), abs(x))
+
+
 def _sum_of_squares(x: Value, y: Value) -> Value:
     """x^2 + y^2, of which at most a fifth is rounded twice."""
     # Where the sides are within a factor of 2, use 2 long short + (long - short)^2.
-    short, long = lesser(abs(x), abs(y)), greater(abs(y), abs(x))
+    short, long = sides(x, y)
     least = lesser(long - short, short)
     return fma(long, greater(short + short, long), least * least)
 

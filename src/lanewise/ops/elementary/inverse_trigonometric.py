@@ -22,7 +22,7 @@ from lanewise.approx.reciprocal import rough_reciprocal
 from lanewise.ir.primitives import clamp, copysign, fma, greater, lesser, lookup, rare, select, sqrt
 from lanewise.ir.value import Operand, Value, constant
 from lanewise.ops.definition import op
-from lanewise.ops.elementary.hypotenuse import _over_squared_norm
+from lanewise.ops.elementary.hypotenuse import _over_squared_norm, sides
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import ElementType
 
@@ -129,7 +129,7 @@ def atan(x: Value) -> Value:
 def atan2(y: Value, x: Value) -> Value:
     """The angle of the point (x, y) from the positive x axis, in [-pi, pi]."""
     # Turn the point onto the nearest axis or diagonal, which leaves a slope t of at most 1/2.
-    short, long = _in_safe_range(lesser(abs(x), abs(y)), greater(abs(y), abs(x)))
+    short, long = _in_safe_range(*sides(x, y))
     diagonal = short + short > long
     rise = select(diagonal, short - long, short)
     run = ordered_sum(long, select(diagonal, short, 0))
@@ -142,28 +142,20 @@ def atan2(y: Value, x: Value) -> Value:
     k = select(diagonal, k + 1, k)
     quarter_high, quarter_low = QUARTER_PI[x.type]
     high, low = ordered_sum(k * quarter_high, t)
+    # 0.9 stands for the derivative of atan, which is between 0.8 and 1.
     low = fma(k, quarter_low, fma(residual, rough_reciprocal(run.high, 0.9), low))
     square = t * t
     return copysign(high + fma(t * square, polynomial(square, ATAN_TAIL_TO_HALF[x.type]), low), y)
 
 
-@atan.narrow
-def _(x: Value, element: ElementType) -> Value:
-    return copysign(_rough_angle(lesser(1 / abs(x), abs(x)), abs(x) > 1, element), x)
-
-
 @atan2.narrow
 def _(y: Value, x: Value, element: ElementType) -> Value:
-    short, long = lesser(abs(x), abs(y)), greater(abs(y), abs(x))
+    short, long = sides(x, y)
     long = greater(2.0**-140, long)  # Less than any 16-bit number, so this changes only 0 / 0.
-    angle = _rough_angle(select(short == long, 1, short / long), abs(y) > abs(x), element)
-    return copysign(select(x.bits < 0, math.pi - angle, angle), y)
-
-
-def _rough_angle(t: Value, steep: Value, element: ElementType) -> Value:
-    """atan(t) for t in [0, 1], or atan(1 / t) where `steep`."""
+    t = select(short == long, 1, short / long)
     angle = t * polynomial(t * t, (1, *ROUGH_ATAN[element]))
-    return select(steep, math.pi / 2 - angle, angle)
+    angle = select(abs(y) > abs(x), math.pi / 2 - angle, angle)
+    return copysign(select(x.bits < 0, math.pi - angle, angle), y)
 
 
 def _in_safe_range(short: Value, long: Value) -> tuple[Value, Value]:

@@ -157,6 +157,16 @@ def leading_zeros(x: Value) -> Value:
     return primitive("leading_zeros", x)
 
 
+def multiply_high(a: Operand, b: Operand) -> Value:
+    """floor(a b / 2^bits), for integers of up to 32 bits."""
+    return primitive("multiply_high", a, b)
+
+
+def multiply_fractions(a: Operand, b: Operand) -> Value:
+    """a b / 2^(bits - 1) to nearest, ties up, saturated, for int16 and int32."""
+    return primitive("multiply_fractions", a, b)
+
+
 def add_saturate(a: Operand, b: Operand) -> Value:
     return primitive("add_saturate", a, b)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions import high_products
 from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import integers, shuffle, vector
@@ -47,6 +48,9 @@ class Neon(Target):
 
         span = min(max(len(node.attribute) * size, 16), _TABLE_BYTES) // size
         return lookup_by_permutes(node, index, 16 // size, span, permute)
+
+    def emit_multiply_fractions(self, node: Node, a: Register, b: Register) -> Register:
+        return high_products.multiply_fractions_neon(node.type, a, b)
 
     def use_default_float_mode(self, function: Function) -> Register:
         mode = function.call("i64", "llvm.aarch64.get.fpcr")

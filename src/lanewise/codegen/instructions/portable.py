@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions import high_products
 from lanewise.codegen.vectors import (
     assemble,
     extract,
@@ -134,10 +135,16 @@ class Target:
         return count.compare("icmp ult", node.type.bits).select(x.binary("shl", count), 0)
 
     def emit_shift_right(self, node: Node, x: Register, count: Register) -> Register:
-        in_range = count.compare("icmp ult", node.type.bits)
         if node.type.kind == "int":
-            return x.binary("ashr", in_range.select(count, node.type.bits - 1))
-        return in_range.select(x.binary("lshr", count), 0)
+            last = x.function.constant(x.type, node.type.bits - 1)
+            return x.binary("ashr", intrinsic("umin", count, last))
+        return count.compare("icmp ult", node.type.bits).select(x.binary("lshr", count), 0)
+
+    def emit_multiply_high(self, node: Node, a: Register, b: Register) -> Register:
+        return high_products.multiply_high(node.type, a, b)
+
+    def emit_multiply_fractions(self, node: Node, a: Register, b: Register) -> Register:
+        return high_products.multiply_fractions(node.type, a, b)
 
     def emit_quotient(self, node: Node, a: Register, b: Register) -> Register:
         nonzero = b.differs(0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.instructions import high_products
 from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import (
@@ -35,6 +36,9 @@ class Baseline(Target):
             return x
         as_floats = x.cast("bitcast", vector(lanes_of(x), floats))
         return intrinsic("arithmetic.fence", as_floats).cast("bitcast", x.type)
+
+    def emit_multiply_fractions(self, node: Node, a: Register, b: Register) -> Register:
+        return high_products.multiply_fractions_x86(node.type, a, b, self.register_bytes)
 
     def use_default_float_mode(self, function: Function) -> Register:
         slot = function.stack("i32")

@@ -45,10 +45,13 @@ def _nearest(ratio: Value, ties: str) -> Value:
 def _quantize(
     ratio: Value, zero_point: Value, qmin: Value, qmax: Value, *, ties: str, dtype: ElementType
 ) -> Value:
-    # The sum is exact in this type wherever it is not about to be clamped.
-    exact, whole = (FLOAT64, INT64) if dtype.bits == 32 else (ratio.type, INT32)
-    q = _nearest(ratio, ties).to(exact) + zero_point.to(exact)
-    return clamp(q, qmin.to(exact), qmax.to(exact)).to(whole).to(dtype)
+    exact = FLOAT64 if dtype.bits == 32 else ratio.type
+    zero, low, high = (each.to(exact) for each in (zero_point, qmin, qmax))
+    # Adding `shifter` rounds to even, and leaves the integer in the sum's low bits.
+    shifter = 1.5 * 2.0**exact.fraction_bits
+    steps = select(is_nan(ratio), 0, ratio) if ties == "even" else _nearest(ratio, ties)
+    shifted = clamp(steps.to(exact), low - zero, high - zero) + shifter
+    return (shifted.bits + zero_point.to(shifted.bits.type)).to(dtype)
 
 
 @checked

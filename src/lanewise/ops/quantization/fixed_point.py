@@ -6,14 +6,14 @@ import math
 from typing import Any
 
 from lanewise.ir import primitives
-from lanewise.ir.primitives import lesser, select
+from lanewise.ir.primitives import select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked
 from lanewise.ops.quantization.parameters import as_given, bounded, integers
 from lanewise.ops.rounding import check_ties
 from lanewise.ops.signatures import uniform
-from lanewise.types.element import ElementType, signed, unsigned
+from lanewise.types.element import INT8, INT16, INT32, ElementType, unsigned
 from lanewise.types.promotion import Promotion
 
 
@@ -49,10 +49,11 @@ def round_mulh_saturate(a: Value, b: Value) -> Value:
     MIN times MIN gives MAX. It takes integers of 8, 16 or 32 bits.
     """
     element = a.type
-    is_signed = element.kind == "int"
-    wide, d = (signed if is_signed else unsigned)(2 * element.bits), element.bits - is_signed
+    if element in (INT16, INT32):
+        return primitives.multiply_fractions(a, b)
+    wide, d = (INT16, 7) if element is INT8 else (unsigned(2 * element.bits), element.bits)
     product = (a.to(wide) * b.to(wide) + (1 << (d - 1))) >> d
-    return (lesser(product, int(element.max)) if is_signed else product).to(element)
+    return primitives.lesser(product, int(element.max)).to(element)
 
 
 def shift_to_nearest(x: Value, k: Value, ties: str) -> Value:

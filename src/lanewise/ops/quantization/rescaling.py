@@ -5,11 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lanewise.ir.primitives import clamp, copysign, exponent, greater, rare, select, significand
+from lanewise.ir.primitives import (
+    clamp,
+    copysign,
+    exponent,
+    greater,
+    multiply_fractions,
+    multiply_high,
+    rare,
+    select,
+    significand,
+)
 from lanewise.ir.value import Value, constant
+from lanewise.ops.cast import convert
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked, require
-from lanewise.ops.quantization.fixed_point import round_mulh_saturate, shift_to_nearest
+from lanewise.ops.quantization.fixed_point import shift_to_nearest
 from lanewise.ops.quantization.parameters import (
     as_given,
     bounded,
@@ -60,15 +71,32 @@ def quantize_multiplier(r: Any) -> Any:
 
 
 def _rounded_once(x: Value, m: Value, s: Value) -> Value:
-    count = (31 - s).to(INT64)
-    return (x.to(INT64) * m.to(INT64) + (constant(1, INT64) << (count - 1))) >> count
+    count = (30 - s).to(INT64)
+    return _half((x.to(INT64) * m.to(INT64)) >> count)
 
 
 def _rounded_twice(x: Value, m: Value, s: Value) -> Value:
     left, right = greater(s, 0), greater(-s, 0)
     lowest = constant(_MIN, INT32) >> left
-    x = rare(s > 0, select(x > ~lowest, _MAX, greater(x, lowest) << left), x)
-    return shift_to_nearest(round_mulh_saturate(x, m), right.view(UINT32), "away")
+    shifted = select(x > ~lowest, _MAX, greater(x, lowest) << left)
+    return shift_to_nearest(multiply_fractions(shifted, m), right.view(UINT32), "away")
+
+
+def _half(x: Value) -> Value:
+    """x / 2 with ties up. After a shift that is one short, this makes it a rounding shift."""
+    return x - (x >> 1)
+
+
+def _scaled_down(x: Value, m: Value, s: Value, rounding: str) -> tuple[Value, Value]:
+    """The rounded product in 32 bits throughout, and where s is not negative enough for that."""
+    if rounding == "single":
+        upper, highest_shift = multiply_high(x, m), -2
+    else:
+        # Taking 1 from a negative number turns ties up into ties away.
+        product, highest_shift = multiply_fractions(x, m), -1
+        upper = product + (product >> 31)
+    count = highest_shift - s
+    return _half(upper >> (count & 31)), count.view(UINT32) > highest_shift - _SHIFTS[0]
 
 
 _ROUNDINGS = {"double": _rounded_twice, "single": _rounded_once}
@@ -86,11 +114,13 @@ def _requantize(
     rounding: str,
     dtype: ElementType,
 ) -> Value:
-    scaled = _ROUNDINGS[rounding](x, m, clamp(s, *_SHIFTS))
-    wide = INT64 if dtype.bits == 32 else scaled.type
+    wide = INT64 if dtype.bits == 32 else INT32
+    general = convert(_ROUNDINGS[rounding](x, m, clamp(s, *_SHIFTS)), dtype=wide, saturate=True)
+    usual, is_unusual = _scaled_down(x, m, s, rounding)
+    scaled = rare(is_unusual, general, usual.to(wide))
     zero, low, high = (each.to(wide) for each in (zero_point, qmin, qmax))
     # Clamping comes first, so that the sum cannot overflow.
-    return (clamp(scaled.to(wide), low - zero, high - zero) + zero).to(dtype)
+    return (clamp(scaled, low - zero, high - zero) + zero).to(dtype)
 
 
 @checked

@@ -24,6 +24,7 @@ X, Q = np.float32([-1, 0, 3]), np.int32([-100, 0, 300])
         (lambda: lw.requantize(Q, 0.5, 0, rounding="single"), "m is float64"),
         (lambda: lw.quantize(X, 1.0, 0.5), "zero_point is float64"),
         (lambda: lw.quantize(X, 1.0, dtype="float16"), "dtype is float16"),
+        (lambda: lw.quantize(X, 1.0, np.int64(0)), "defaults to the zero point's, is int64"),
         (lambda: lw.quantize(X, "1"), "quantize: scale"),
         (lambda: lw.dequantize(X, 1.0), "q is float32"),
         (lambda: lw.dequantize(Q, 1.0, dtype="int8"), "dtype is int8"),
@@ -52,6 +53,7 @@ def test_wrong_types(call, message):
         (lambda: lw.requantize(Q, 1, 0, 128, rounding="single"), "zero_point is 128"),
         (lambda: lw.requantize(Q, 1, 0, rounding="half"), "rounding is 'half'"),
         (lambda: lw.quantize(X, 0.0), "quantize: scale is 0.0, but must be positive and finite"),
+        (lambda: lw.quantize(X, X[:2]), r"^quantize: shapes \(3,\) and \(2,\)"),
         (lambda: lw.quantize(X, 0), "scale is 0"),
         (lambda: lw.quantize(X, scale=np.nan), "scale is nan"),
         (lambda: lw.quantize(X, 1e-60), "finite in float32"),
@@ -89,6 +91,16 @@ def test_a_warm_call_is_still_checked_before_anything_is_written():
     assert (out == 9).all()
 
 
+def test_a_call_of_a_new_size_is_still_checked():
+    for size in (20, 21, 22):
+        lw.quantize(np.ones(size), np.float32(size))
+        lw.quantize(np.ones(size), np.ones(size))
+    with pytest.raises(ValueError, match="scale is 0"):
+        lw.quantize(np.ones(99), np.float32(0))
+    with pytest.raises(ValueError, match=r"scale is 0.0 at index \(98,\)"):
+        lw.quantize(np.ones(99), np.arange(99.0)[::-1].copy())
+
+
 def test_kernels_clamp_what_direct_calls_refuse():
     shift = lw.kernel(lambda x, k: lw.rounding_shift_right(x, k))
     assert shift(Q, -5).tolist() == shift(Q, np.full(3, -5)).tolist() == Q.tolist()
@@ -104,6 +116,7 @@ def test_kernels_clamp_what_direct_calls_refuse():
     bad = np.float32([0, -1, np.inf])
     assert np.isnan(lw.kernel(lambda q, s: lw.dequantize(q, s))(Q, bad)).all()
     assert np.isnan(lw.kernel(lambda x, s: lw.fake_quantize(x, s, qmin=0, qmax=9))(X, bad)).all()
+    assert np.isnan(lw.kernel(lambda x: lw.fake_quantize(x, 1, np.nan, qmin=0, qmax=9))(X)).all()
     assert lw.kernel(lambda x: lw.quantize(x, 1.0, 500))(X).tolist() == [126, 127, 127]
     assert not np.any(lw.kernel(lambda r: lw.quantize_multiplier(r))(np.array([np.inf, np.nan])))
 

@@ -27,7 +27,7 @@ def multiply_fractions(element: ElementType, a: Register, b: Register) -> Regist
 
 def _saturated(element: ElementType, wrapped: Register) -> Register:
     """Only MIN times MIN overflows, and only it gives MIN."""
-    return wrapped + wrapped.equals(int(element.min)).cast("sext", wrapped.type)
+    return wrapped.differs(int(element.min)).select(wrapped, int(element.max))
 
 
 def multiply_fractions_x86(

@@ -72,9 +72,12 @@ def quantize(
     """
     name = "quantize"
     check_ties(name, ties)
-    if dtype is None:
-        dtype = integers(name, "zero_point", zero_point).type if is_typed(zero_point) else INT8
-    element, x = quantized_type(name, dtype), numbers(name, "x", x)
+    if dtype is None and is_typed(zero_point):
+        given = integers(name, "zero_point", zero_point).type
+        element = quantized_type(name, given, "dtype, which defaults to the zero point's,")
+    else:
+        element = quantized_type(name, INT8 if dtype is None else dtype)
+    x = numbers(name, "x", x)
     scale = scale_beside(name, scale, operand_type(x))
     return _quantize(
         x.to(scale.type) / scale,
@@ -123,8 +126,8 @@ def _clamped_steps(
     """`quantize` less its zero point, in floats throughout."""
     zero = clamp(zero_point, qmin, qmax)
     low, high = ((limit - zero).to(ratio.type) for limit in (qmin, qmax))
-    # An integer has no negative zero, and adding 0 drops one.
-    return clamp(_nearest(ratio, ties), low, high) + 0.0
+    # Adding 0 drops the sign of a zero, as an integer would. This one also passes on a NaN.
+    return clamp(_nearest(ratio, ties), low, high) + (low - low)
 
 
 def _is_inside(x: Tracer, scale: Tracer, *grid: Tracer, ties: str) -> Any:

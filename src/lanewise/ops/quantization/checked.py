@@ -23,7 +23,9 @@ from lanewise.calls.tree import map_leaves
 from lanewise.ops import reductions
 from lanewise.ops.definition import Builtin
 from lanewise.runtime.cpu import CPU
+from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.tracer import Tracer
+from lanewise.types.element import ElementType
 
 
 class Requirement(NamedTuple):
@@ -56,6 +58,12 @@ class Checked(Builtin):
     def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         named = {key: v if key == "out" else scalar_as_array(v) for key, v in kwargs.items()}
         return tuple(map(scalar_as_array, args)), named
+
+    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
+        # So that a mismatch names this function, and not one that it is written with.
+        given = (*args, *kwargs.values())
+        broadcast_shapes(self.__name__, tuple(v.shape for v in given if type(v) is Tracer))
+        return super().compute(args, kwargs, dtype)
 
     def specialise(
         self, library: Library, args: Arguments, kwargs: Keywords

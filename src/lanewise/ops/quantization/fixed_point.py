@@ -7,7 +7,7 @@ from typing import Any
 
 from lanewise.ir import primitives
 from lanewise.ir.primitives import select
-from lanewise.ir.value import Value, constant
+from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked
 from lanewise.ops.quantization.parameters import as_given, bounded, integers
@@ -56,22 +56,28 @@ def round_mulh_saturate(a: Value, b: Value) -> Value:
     return primitives.lesser(product, int(element.max)).to(element)
 
 
+def half(x: Value) -> Value:
+    """x / 2 with ties up. After a shift that is one short, this makes it a rounding shift."""
+    return x - (x >> 1)
+
+
 def shift_to_nearest(x: Value, k: Value, ties: str) -> Value:
-    """x / 2^k to nearest, for an unsigned k from 0 to the width of x."""
-    floor = x >> k.view(x.type)
-    mask = ~(constant(-1, k.type) << k)
-    remainder, below_half = x.view(k.type) & mask, mask >> 1
-    # The remainder must be more than a half where a tie goes down.
+    """x / 2^k to nearest, for any unsigned k as wide as x."""
+    count = (k - 1).view(x.type)
+    halves = x >> count
+    nearest = half(halves)
     if ties == "even":
-        below_half += ~floor.view(k.type) & 1
-    elif ties == "away":
-        below_half = select(x < 0, below_half + 1, below_half)
-    return select(remainder > below_half, floor + 1, floor)
+        is_tie_above_even = (halves << count == x) & (halves & 3 == 1)
+        nearest = select(is_tie_above_even, halves >> 1, nearest)
+    elif ties == "away" and x.type.kind == "int":
+        magnitude = half(abs(x).view(k.type) >> (k - 1)).view(x.type)
+        nearest = select(x < 0, -magnitude, magnitude)
+    return select(k == 0, x, nearest)
 
 
 @op(as_given)
 def _rounding_shift_right(x: Value, k: Value, *, ties: str) -> Value:
-    return select(k > x.type.bits, 0, shift_to_nearest(x, k, ties))
+    return shift_to_nearest(x, k, ties)
 
 
 @checked

@@ -80,10 +80,10 @@ def bounded(
     return clamped
 
 
-def quantized_type(function: str, dtype: Any) -> ElementType:
+def quantized_type(function: str, dtype: Any, name: str = "dtype") -> ElementType:
     element = element_type(dtype)
     if not element.is_integer or element.bits > 32:
-        raise TypeError(f"{function}: dtype is {element}, but must be an integer of 8 to 32 bits")
+        raise TypeError(f"{function}: {name} is {element}, but must be an integer of 8 to 32 bits")
     return element
 
 

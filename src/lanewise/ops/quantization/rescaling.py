@@ -20,7 +20,7 @@ from lanewise.ir.value import Value, constant
 from lanewise.ops.cast import convert
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked, require
-from lanewise.ops.quantization.fixed_point import shift_to_nearest
+from lanewise.ops.quantization.fixed_point import half, shift_to_nearest
 from lanewise.ops.quantization.parameters import (
     as_given,
     bounded,
@@ -72,7 +72,7 @@ def quantize_multiplier(r: Any) -> Any:
 
 def _rounded_once(x: Value, m: Value, s: Value) -> Value:
     count = (30 - s).to(INT64)
-    return _half((x.to(INT64) * m.to(INT64)) >> count)
+    return half((x.to(INT64) * m.to(INT64)) >> count)
 
 
 def _rounded_twice(x: Value, m: Value, s: Value) -> Value:
@@ -80,11 +80,6 @@ def _rounded_twice(x: Value, m: Value, s: Value) -> Value:
     lowest = constant(_MIN, INT32) >> left
     shifted = select(x > ~lowest, _MAX, greater(x, lowest) << left)
     return shift_to_nearest(multiply_fractions(shifted, m), right.view(UINT32), "away")
-
-
-def _half(x: Value) -> Value:
-    """x / 2 with ties up. After a shift that is one short, this makes it a rounding shift."""
-    return x - (x >> 1)
 
 
 def _scaled_down(x: Value, m: Value, s: Value, rounding: str) -> tuple[Value, Value]:
@@ -96,7 +91,7 @@ def _scaled_down(x: Value, m: Value, s: Value, rounding: str) -> tuple[Value, Va
         product, highest_shift = multiply_fractions(x, m), -1
         upper = product + (product >> 31)
     count = highest_shift - s
-    return _half(upper >> (count & 31)), count.view(UINT32) > highest_shift - _SHIFTS[0]
+    return half(upper >> (count & 31)), count.view(UINT32) > highest_shift - _SHIFTS[0]
 
 
 _ROUNDINGS = {"double": _rounded_twice, "single": _rounded_once}

@@ -184,7 +184,7 @@ def casts(source, target):
             inputs=lambda rng: [rng.normal(0, 1, 2**16).astype(source)],
             lanewise=lambda x: partial(lw.cast, x, dtype),
             peers=contender,
-            tolerance=0.25,  # From float64, both peers round twice.
+            tolerance=0.25,  # From float64, PyTorch rounds twice.
         )
 
 

@@ -7,6 +7,8 @@ import lanewise as lw
 from benchmarks.onnx_runtime import one_operator
 from tests.quantization.exact import assert_exact, assert_same_bits
 
+pytest.importorskip("onnxruntime")
+
 SHAPE = 37, 5, 67
 AXES = [None, 0, 2]
 

@@ -1,7 +1,8 @@
 import pytest
-import torch
 
 import lanewise as lw
+
+torch = pytest.importorskip("torch")
 
 
 def test_gradients_match_pytorchs_learnable_fake_quantization():

@@ -61,8 +61,8 @@ class Checked(Builtin):
 
     def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
         # So that a mismatch names this function, and not one that it is written with.
-        given = (*args, *kwargs.values())
-        broadcast_shapes(self.__name__, tuple(v.shape for v in given if type(v) is Tracer))
+        if shapes := tuple(v.shape for v in (*args, *kwargs.values()) if type(v) is Tracer):
+            broadcast_shapes(self.__name__, shapes)
         return super().compute(args, kwargs, dtype)
 
     def specialise(

@@ -14,6 +14,7 @@ import numpy as np
 
 # By the package that defines the array's class. A container comes before what it may hold.
 _HANDLERS = {
+    "lanewise.interop": "stand_in",
     "xarray": "xarray",
     "pandas": "pandas",
     "dask": "dask",

@@ -16,6 +16,7 @@ from lanewise.codegen.builder import Module
 from lanewise.codegen.instructions.arm import Neon
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.instructions.x86 import Avx2, Avx512, Baseline
+from lanewise.runtime.threads import register_with_threadpoolctl
 
 TARGETS: dict[str, Target] = {t.name: t for t in (Avx512(), Avx2(), Baseline(), Neon())}
 _X86_FEATURES = {
@@ -40,6 +41,7 @@ def llvm() -> ModuleType:
 
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
+        register_with_threadpoolctl()
     module: ModuleType = binding
     return module
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
-_LIBRARIES = ("numpy", "scipy", "torch")
+LIBRARIES = ("numpy", "scipy", "torch", "pandas", "xarray", "dask")
 _REFUSALS: ContextVar[list[TraceError] | None] = ContextVar("lanewise refusals", default=None)
 
 
@@ -60,7 +60,7 @@ def _users_line() -> tuple[str, FrameType | None]:
     called = None
     for frame, _ in traceback.walk_stack(sys._getframe()):
         package = _package(frame)
-        if package in _LIBRARIES:
+        if package in LIBRARIES:
             called = frame
         elif package != "lanewise":
             return _line(frame), called
@@ -86,4 +86,7 @@ def _advice_on(called: FrameType | None) -> str | None:
     name = called.f_code.co_name
     if name in vars(sys.modules["lanewise"]):
         return f"That happened in {_package(called)}'s `{name}`. Write `lanewise.{name}` instead."
-    return f"That happened in {_package(called)}'s `{name}`. Call it outside the kernel."
+    return (
+        f"That happened in {_package(called)}'s `{name}`. "
+        "Call it outside the kernel, and pass arrays as arguments."
+    )

@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from lanewise.trace.errors import LIBRARIES
 from lanewise.trace.purity import declare_pure, is_immutable, is_plain_tuple, is_pure_function
 
 __all__ = ["Dependencies", "Guard", "declare_pure", "is_immutable"]
@@ -24,8 +25,6 @@ _EFFECTS = {
     *("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"),
     *("IMPORT_NAME", "LOAD_BUILD_CLASS"),
 }
-# Their code is not worth reading: it is long, and sooner or later reads a setting.
-_LIBRARIES = ("numpy", "scipy", "torch", "pandas", "xarray", "dask")
 _MISSING = object()
 
 
@@ -172,4 +171,5 @@ class Dependencies:
 
 
 def _is_a_librarys(function: FunctionType) -> bool:
-    return str(function.__globals__.get("__name__")).partition(".")[0] in _LIBRARIES
+    """Such code is not worth reading: it is long, and sooner or later reads a setting."""
+    return str(function.__globals__.get("__name__")).partition(".")[0] in LIBRARIES

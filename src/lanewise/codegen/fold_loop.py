@@ -62,6 +62,8 @@ class FoldLoop:
     values: tuple[Node, ...]
     across: tuple[Access, ...]
     along: tuple[Access, ...]
+    parked: Node | None = None
+    """A value to leave in the last read at each position."""
     has_flag: bool = False
     """Whether a bool tells the pieces of one row that another has settled the result."""
 
@@ -103,7 +105,11 @@ class _Emitter:
             for node in self.state
         ]
 
-        repeated = self.fold.elements + loop.values * (loop.method == "scan")
+        # What is stored at every position, and the operands that it goes to.
+        stored = loop.values if loop.method == "scan" else (loop.parked,) if loop.parked else ()
+        first = self.first_write - bool(loop.parked)
+        self.stores = slice(first, first + len(stored))
+        repeated = self.fold.elements + stored
         self.repeated = expand(repeated, loop.target.lacks)
         arguments = leaves(self.repeated, "argument")
         self.steady = [n for n in arguments if loop.along[n.attribute].pattern == "uniform"]
@@ -196,10 +202,11 @@ class _Emitter:
         return evaluate(expand(roots, target.lacks))
 
     def elements(self, known: Known, steps: int, count: Register | None) -> list[Copies]:
-        """The elements of each step."""
-        roots = self.repeated[: len(self.fold.elements)]
+        """The elements of each step. They join `known`, with the parked value."""
+        roots = self.repeated if self.loop.parked else self.repeated[: len(self.fold.elements)]
         parts = self.side_by_side(roots, known, self.lanes, steps, count)
-        return list(map(list, zip(*parts, strict=True)))
+        known |= zip(roots, parts, strict=True)
+        return list(map(list, zip(*parts[: len(self.fold.elements)], strict=True)))
 
     def absorbed(self, state: Sequence[Register], elements: Sequence[Copies]) -> list[Register]:
         """The state after the elements of one step, or of four."""
@@ -241,7 +248,12 @@ class _Rows(_Emitter):
                 ]
                 for node in self.moving
             }
-            return self.absorbed(_get(state), self.elements(known | loaded, steps, count))
+            loaded |= known
+            elements = self.elements(loaded, steps, count)
+            for strip in strips[self.stores]:
+                for k, value in enumerate(loaded[self.repeated[-1]]):
+                    strip.store(i + k * lanes, value, count)
+            return self.absorbed(_get(state), elements)
 
         quads, i = self.steps & -(QUAD * lanes), function.variable(0)
         with function.loop() as loop:
@@ -308,18 +320,15 @@ class _Columns(_Emitter):
             with function.counting(begin, end, steps) as step:
                 loaded = known | self.load(self.moving, planes, i, count, step, steps)
                 elements = self.elements(loaded, steps, count)
-                if self.loop.method == "columns":
-                    _set(state, self.absorbed(_get(state), elements))
-                    continue
                 history = []
-                for element in elements:
-                    history.append(self.absorbed(_get(state), [element]))
+                for group in [elements] if self.loop.method == "columns" else zip(elements):
+                    history.append(self.absorbed(_get(state), group))
                     _set(state, history[-1])
-                loaded |= dict(zip(self.state, map(list, zip(*history, strict=True)), strict=True))
+                loaded |= zip(self.state, map(list, zip(*history, strict=True)), strict=True)
                 roots = self.repeated[len(self.fold.elements) :]
                 results = self.side_by_side(roots, loaded, lanes, steps, count)
                 for whole in function.either(count.equals(lanes)):
-                    for plane, result in zip(planes[self.first_write :], results, strict=True):
+                    for plane, result in zip(planes[self.stores], results, strict=True):
                         plane.store(i, step, result, None if whole else count)
         for part, variable in zip(self.stack, state, strict=True):
             part.store(i, variable.value)

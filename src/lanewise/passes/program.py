@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -59,16 +59,21 @@ def fold_leaves(name: str, like: Sequence[Node], first: int = 0) -> tuple[Node, 
     return tuple(Node(name, (), node.type, i) for i, node in enumerate(like, first))
 
 
+def substituted(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
+    new = dict(replacements)
+    for node in postorder(roots, lambda node: () if node in replacements else node.args):
+        if node not in replacements:
+            args = tuple(new[arg] for arg in node.args)
+            new[node] = Node(node.primitive, args, node.type, node.attribute)
+    return tuple(new[root] for root in roots)
+
+
 def merging(fold: Fold, first: int) -> Fold:
     """The fold whose elements are states of `fold`, read from the arguments from `first` on."""
     state, later = (fold_leaves(name, fold.identity) for name in ("state", "later"))
 
     def combined(a: Sequence[Node], b: Sequence[Node]) -> tuple[Node, ...]:
-        new = dict(zip((*state, *later), (*a, *b), strict=True))
-        for node in postorder(fold.combine):
-            args = tuple(new[arg] for arg in node.args)
-            new.setdefault(node, Node(node.primitive, args, node.type, node.attribute))
-        return tuple(new[node] for node in fold.combine)
+        return substituted(fold.combine, dict(zip((*state, *later), (*a, *b), strict=True)))
 
     a, b, c, d = (fold_leaves("element", state, step * len(state)) for step in range(4))
     return replace(
@@ -102,6 +107,8 @@ class Stage:
     values: tuple[Node, ...]
     fold: Fold | None = None
     sweep: Sweep | None = None
+    parked: Node | None = None
+    """A value of each position that a reduction leaves in its last read. Only a device sets it."""
 
 
 @dataclass(frozen=True, eq=False)

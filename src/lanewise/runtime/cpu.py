@@ -14,6 +14,8 @@ from lanewise.runtime.layout import Layout
 from lanewise.runtime.map_steps import map_steps
 from lanewise.runtime.plan import PlacedStage
 from lanewise.runtime.pool import Step, executable
+from lanewise.runtime.reuse import with_reuse
+from lanewise.runtime.row_blocks import BlockLoop, Blocks, in_blocks
 from lanewise.runtime.words import Words
 
 
@@ -36,17 +38,32 @@ class Cpu:
     def prepare(
         self, program: Program, stages: Sequence[PlacedStage], layouts: list[Layout]
     ) -> Executable:
-        steps, compiled = [], {}
-        for placed in stages:
+        compiled: dict[Loop, MachineCode] = {}
+
+        def address(loop: Loop) -> int:
+            first, compiled[first] = compile_loop(loop)
+            return compiled[first].addresses["loop"]
+
+        def steps_of(placed: PlacedStage, scratch: list[Layout] | None) -> list[Step]:
             calls = (
-                fold_steps(host_target(), program, placed, layouts)
+                fold_steps(host_target(), program, placed, scratch)
                 if placed.stage.fold
                 else map_steps(host_target(), program, placed)
             )
-            for loop, table, units, grain, nanoseconds in calls:
-                first, compiled[first] = compile_loop(loop)
-                address = compiled[first].addresses["loop"]
-                steps.append(Step(address, Words(table), units, grain, round(nanoseconds)))
+            return [
+                Step(address(loop), Words(table), units, grain, round(nanoseconds))
+                for loop, table, units, grain, nanoseconds in calls
+            ]
+
+        steps = []
+        for part in in_blocks(program, with_reuse(program, stages)):
+            if not isinstance(part, Blocks):
+                steps += steps_of(part, layouts)
+                continue
+            inner = [step for placed in part.stages for step in steps_of(placed, None)]
+            nanoseconds = part.count * sum(step.nanoseconds for step in inner)
+            table = part.table(inner, len(program.buffers))
+            steps.append(Step(address(BlockLoop()), table, part.count, 1, nanoseconds))
         return Executable(executable(steps, keep=compiled), tuple(compiled))
 
     def describe(self, executable: Executable, form: str) -> str:

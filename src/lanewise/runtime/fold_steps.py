@@ -60,6 +60,7 @@ class _Work:
     operands: Sequence[_Operand]
     folded: Sequence[Axis]
     kept: Sequence[Axis]
+    parked: Node | None = None
     has_flag: bool = False
 
     @property
@@ -74,9 +75,9 @@ class _Work:
 
 
 def fold_steps(
-    target: Target, program: Program, placed: PlacedStage, layouts: list[Layout]
+    target: Target, program: Program, placed: PlacedStage, layouts: list[Layout] | None
 ) -> Iterator[LoopCall]:
-    """Scratch buffers are appended to `layouts`."""
+    """Scratch buffers are appended to `layouts`. Without it, a reduction is not cut into pieces."""
     stage, shape, strides = placed.stage, placed.shape, placed.reads + placed.writes
     assert stage.fold and stage.sweep
     operands = [
@@ -92,7 +93,9 @@ def fold_steps(
         return
     if not _size(folded):
         folded = [_dense(operands, 0)]
-    work = _Work(stage.fold, stage.fold.identity, stage.values, operands, folded, kept)
+    work = _Work(
+        stage.fold, stage.fold.identity, stage.values, operands, folded, kept, stage.parked
+    )
     planner = _Planner(target, layouts)
     if kind == "reduce":
         innermost = next((axis for axis in order if shape[axis] > 1), None)
@@ -108,14 +111,14 @@ def fold_steps(
 @dataclass(frozen=True)
 class _Planner:
     target: Target
-    layouts: list[Layout]
+    layouts: list[Layout] | None
 
     def reduction(self, work: _Work, folds_innermost: bool) -> Iterator[LoopCall]:
         work, method = _arranged(work, folds_innermost)
         outputs, steps = _size(work.kept), _size(work.folded)
         width = 1 if method == "rows" else min(outputs, _STRIP)
         tasks = min(_TASKS * width // outputs, steps // max(_TASK_ELEMENTS // width, _TASK_STEPS))
-        if tasks < 2:
+        if tasks < 2 or self.layouts is None:
             yield self.call(work, method)
             return
 
@@ -139,6 +142,7 @@ class _Planner:
         merge = replace(
             merge,
             fold=merging(work.fold, work.reads),
+            parked=None,
             folded=[Axis(pieces, _steps_of(merge, states))],
         )
         yield self.call(*_arranged(merge, folds_innermost=outputs == 1))
@@ -181,6 +185,7 @@ class _Planner:
         def strides(elements: int) -> tuple[int, ...]:
             return tuple(elements * element.itemsize for element in types)
 
+        assert self.layouts is not None
         operands = [_Operand(i, element) for i, element in enumerate(types, len(self.layouts))]
         self.layouts.extend(Layout(t, (pieces * _size(kept),), (t.itemsize,)) for t in types)
         axes = [Axis(axis.length, strides(_size(kept[:i]))) for i, axis in enumerate(kept)]
@@ -201,6 +206,7 @@ class _Planner:
                 work.values,
                 across,
                 along,
+                work.parked,
                 work.has_flag,
             )
         )

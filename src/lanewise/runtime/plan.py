@@ -113,13 +113,15 @@ def _hazards(
                 if other == written:
                     continue
                 # An input may be the output itself if each element is last read as it is written.
+                # Earlier stages of the same shape may take turns with this one, so they count too.
                 may_coincide = (
                     program.buffers[other].role == "input"
                     and layouts[other].type.itemsize == layouts[written].type.itemsize
                     and all(
-                        later is placed and read_strides == strides
-                        for later in stages[number:]
-                        for use, read_strides in zip(later.stage.reads, later.reads, strict=True)
+                        i <= number and read_strides == strides
+                        for i, reader in enumerate(stages)
+                        if i >= number or reader.shape == placed.shape
+                        for use, read_strides in zip(reader.stage.reads, reader.reads, strict=True)
                         if use.buffer == other
                     )
                 )

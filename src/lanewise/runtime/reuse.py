@@ -1,0 +1,61 @@
+"""Parking a costly value in a new output, where a reduction and the next stage both compute it.
+
+Softmax thus takes each exponential once. It needs no memory beyond the result, and changes no bit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lanewise.ir.node import Node, postorder
+from lanewise.passes.program import Program, Stage, substituted
+from lanewise.runtime.plan import PlacedStage
+
+_WORTH_PARKING = 12
+"""In primitives. Fewer are quicker to compute again."""
+
+
+def with_reuse(program: Program, stages: Sequence[PlacedStage]) -> list[PlacedStage]:
+    stages = list(stages)
+    for i in range(1, len(stages)):
+        stages[i - 1], stages[i] = _parked(program, stages[i - 1], stages[i])
+    return stages
+
+
+def _parked(
+    program: Program, first: PlacedStage, second: PlacedStage
+) -> tuple[PlacedStage, PlacedStage]:
+    fold, sweep, output = first.stage.fold, first.stage.sweep, second.stage.writes[0]
+    if not (fold and sweep) or sweep.kind != "reduce" or second.stage.fold:
+        return first, second
+    if first.shape != second.shape or fold.is_settled or second.is_callers[0]:
+        return first, second
+
+    element = program.buffers[output.buffer].type
+    own, other = _by_use(first.stage, fold.elements), _by_use(second.stage, second.stage.values)
+    best = next((node for node in reversed(own) if node in other and node.type is element), None)
+    if best is None or sum(bool(node.args) for node in postorder([best])) < _WORTH_PARKING:
+        return first, second
+
+    def reading(placed: PlacedStage, stage: Stage) -> PlacedStage:
+        stage = replace(stage, reads=(*stage.reads, output))
+        return placed._replace(stage=stage, reads=[*placed.reads, second.writes[0]])
+
+    parked = Node("argument", (), element, len(second.stage.reads))
+    values = substituted(second.stage.values, {other[best]: parked})
+    return (
+        reading(first, replace(first.stage, parked=own[best])),
+        reading(second, replace(second.stage, values=values)),
+    )
+
+
+def _by_use(stage: Stage, roots: Sequence[Node]) -> dict[Node, Node]:
+    """The nodes under `roots`, in order, each under a twin that is the same in every stage."""
+    nodes = postorder(roots)
+    uses = {
+        node: Node("use", (), node.type, stage.reads[node.attribute])
+        for node in nodes
+        if node.primitive == "argument"
+    }
+    return dict(zip(substituted(nodes, uses), nodes, strict=True))

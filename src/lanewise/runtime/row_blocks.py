@@ -1,0 +1,110 @@
+"""Running a series of stages on one block of rows after another, while the block is in cache."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lanewise.codegen.builder import Module
+from lanewise.codegen.nest import LOOP_PARAMETERS
+from lanewise.passes.program import Program
+from lanewise.runtime.layout import memory_order
+from lanewise.runtime.plan import PlacedStage
+from lanewise.runtime.pool import Step
+from lanewise.runtime.words import Words, counted, each
+
+_BLOCK_BYTES = 32 << 10
+_LONGEST_ROW_BYTES = 1 << 20
+_FEWEST_BLOCKS = 8
+_ROWS_TOGETHER = 16
+"""A multiple of this many rows fills whole vectors of results."""
+
+
+class Blocks(NamedTuple):
+    """`count` equal blocks of the same stages, starting at row `first`."""
+
+    stages: Sequence[PlacedStage]
+    """As they are for the first block of the arrays."""
+    first: int
+    rows: int
+    count: int
+    strides: dict[int, int]
+    """Each buffer's stride from row to row."""
+
+    def table(self, steps: Sequence[Step], buffers: int) -> Words:
+        moves = [
+            Words([buffer, self.first * stride, self.rows * stride])
+            for buffer, stride in self.strides.items()
+        ]
+        return Words([buffers, counted(moves), counted(list(map(Words, steps)))])
+
+
+@dataclass(frozen=True)
+class BlockLoop:
+    """For each block in its range, moves the buffers' addresses there and runs every step."""
+
+    def module(self) -> Module:
+        module = Module()
+        with module.define("void", "loop", LOOP_PARAMETERS) as function:
+            table, addresses, scalars, begin, end = function.parameters
+            moved = function.emit("ptr", f"alloca ptr, {table[0]}")
+            with function.counting(begin, end) as block:
+                with each(table.pointer(1)) as (_, move):
+                    moved[move[0]] = addresses.pointer(move[0]) + (move[1] + move[2] * block)
+                with each(table.pointer(2)) as (_, step):
+                    loop, own, units = map(Step._fields.index, ("function", "table", "units"))
+                    callee = step.pointer(loop)
+                    function.call("void", callee, step.pointer(own), moved, scalars, 0, step[units])
+        return module
+
+
+def in_blocks(program: Program, stages: Sequence[PlacedStage]) -> Iterator[PlacedStage | Blocks]:
+    """The stages in order, with each series that can go block by block as `Blocks`."""
+    while stages:
+        for length in range(len(stages), 1, -1):
+            if blocks := _blocked(program, stages[:length]):
+                yield from blocks
+                break
+        else:
+            length = 1
+            yield stages[0]
+        stages = stages[length:]
+
+
+def _blocked(program: Program, stages: Sequence[PlacedStage]) -> list[Blocks]:
+    """The whole blocks and the rows left over; nothing if the stages' rows are not independent."""
+    shape = stages[0].shape
+    if not stages[0].stage.sweep or math.prod(shape) < 2:
+        return []
+    axis = [axis for axis in memory_order(shape, stages[0].reads) if shape[axis] > 1][-1]
+    walks: dict[int, tuple[int | None, int]] = {}
+    for placed in stages:
+        stage, sweep = placed.stage, placed.stage.sweep
+        if placed.shape != shape or (sweep and (sweep.kind != "reduce" or axis in sweep.axes)):
+            return []
+        for use, strides in zip(
+            stage.reads + stage.writes, placed.reads + placed.writes, strict=True
+        ):
+            walk = use.axes.index(axis) if strides[axis] else None, strides[axis]
+            if walks.setdefault(use.buffer, walk) != walk:
+                return []
+
+    widest = max(
+        program.buffers[use.buffer].type.itemsize
+        for use in stages[0].stage.reads or stages[0].stage.writes
+    )
+    row_bytes = math.prod(shape) // shape[axis] * widest
+    rows = max(_BLOCK_BYTES // row_bytes, 1)
+    rows = rows & -_ROWS_TOGETHER or rows
+    count, rest = divmod(shape[axis], rows)
+    if count < _FEWEST_BLOCKS or row_bytes > _LONGEST_ROW_BYTES:
+        return []
+
+    def blocks(first: int, rows: int, count: int) -> Blocks:
+        block = (*shape[:axis], rows, *shape[axis + 1 :])
+        strides = {buffer: stride for buffer, (_, stride) in walks.items()}
+        return Blocks([s._replace(shape=block) for s in stages], first, rows, count, strides)
+
+    return [blocks(0, rows, count), *([blocks(count * rows, rest, 1)] if rest else [])]

@@ -1,9 +1,9 @@
 """Recipes for the error function and the normal distribution. Each cuts its domain in 8 pieces."""
 
-from mpmath import erf, erfc, erfinv, exp, findroot, ldexp, ln2, log, mpf, ncdf, nint, npdf
+from mpmath import erf, erfc, erfinv, findroot, ldexp, ln2, log, mpf, ncdf, nint, npdf
 
 from lanewise.types.element import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
-from tools.fit.recipe import accurate_point, columns, minimax, nearest, recipe, split
+from tools.fit.recipe import accurate_point, columns, minimax, nearest, recipe
 
 PIECES = 8
 
@@ -71,15 +71,30 @@ def intervals(scale, offset, end):
         yield (edges[i] - offset) / scale, min((edges[i + 1] - offset) / scale, end)
 
 
-def exponent_pieces(f, rate, layout, element):
-    """Tables of c, g(c) and P, where f(x) = exp(rate (g(x) - x^2)) and g(c + h) = g(c) + h P(h).
+@recipe()
+def short_ln_2(element):
+    """L: ln 2 to so few bits that its product with any exponent is exact, with room to spare."""
+    return nearest(ln2, element, bits={FLOAT32: 14, FLOAT64: 40}[element])
 
-    Each g(c) is short, so that a multiple of ln 2 can be taken from it exactly.
+
+@recipe()
+def wide_exp(element):
+    """2^(r / L) = 1 + r P(r), for r up to L / 2 plus how far any g strays from its tangent."""
+    unit = short_ln_2.make(element)
+    reach, degree = {FLOAT32: (0.38, 6), FLOAT64: (0.45, 12)}[element]
+    powers = range(1, degree + 1)
+    return minimax(lambda r: 2 ** (r / unit), (-reach, reach), powers, element, known=lambda r: 1)
+
+
+def exponent_pieces(f, rate, layout, element):
+    """Tables of c, g(c) and P, with f(x) = 2^(rate (g(x) - x^2) / L) and g(c + h) = g(c) + h P(h).
+
+    Each g(c) is short, so that a multiple of L can be taken from it exactly.
     """
     grid, terms = ldexp(1, -12), {FLOAT32: 6, FLOAT64: 15}[element]
 
     def g(x):
-        return log(f(x)) / rate + x * x
+        return log(f(x), 2) * short_ln_2.make(element) / rate + x * x
 
     def piece(start, end):
         value = nint(g((start + end) / 2) / grid) * grid
@@ -94,27 +109,14 @@ def exponent_pieces(f, rate, layout, element):
 
 @recipe()
 def erfc_pieces(element):
-    """erfc(x) = exp(g(x) - x^2), where g(c + h) = g(c) + h P(h). Tables of c, g(c) and P."""
+    """erfc(x) = 2^((g(x) - x^2) / L), where g(c + h) = g(c) + h P(h). Tables of c, g(c) and P."""
     return exponent_pieces(erfc, 1, erfc_layout, element)
 
 
 @recipe()
 def normal_tail_pieces(element):
-    """The same for Phi(-x) = exp((g(x) - x^2) / 2)."""
+    """The same for Phi(-x) = 2^((g(x) - x^2) / (2 L))."""
     return exponent_pieces(lambda x: ncdf(-x), 0.5, normal_layout, element)
-
-
-@recipe()
-def short_ln_2(element):
-    """ln 2 in two words. The first times any exponent is exact, with two bits to spare."""
-    return split(ln2, element, bits={FLOAT32: 14, FLOAT64: 40}[element])
-
-
-@recipe()
-def wide_exp(element):
-    """exp(r) = 1 + r P(r), for r up to ln(2) / 2 plus how far any g strays from its tangent."""
-    reach, degree = {FLOAT32: (0.38, 6), FLOAT64: (0.45, 12)}[element]
-    return minimax(exp, (-reach, reach), range(1, degree + 1), element, known=lambda r: 1)
 
 
 @recipe()

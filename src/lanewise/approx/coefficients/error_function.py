@@ -166,293 +166,289 @@ NORMAL_LAYOUT = {
     ),
 }
 
-# erfc(x) = exp(g(x) - x^2), where g(c + h) = g(c) + h P(h). Tables of c, g(c) and P.
+# L: ln 2 to so few bits that its product with any exponent is exact, with room to spare.
+SHORT_LN_2 = {
+    FLOAT32: floats("0x1.62e8p-1")[0],
+    FLOAT64: floats("0x1.62e42fefa4p-1")[0],
+}
+
+# 2^(r / L) = 1 + r P(r), for r up to L / 2 plus how far any g strays from its tangent.
+WIDE_EXP = {
+    FLOAT32: floats(
+        "0x1.fffa82p-1 0x1.fff4fep-2 0x1.554888p-3 "
+        "0x1.55486ap-5 0x1.129cf6p-7 0x1.6ba33p-10 "
+    ),
+    FLOAT64: floats(
+        "0x1.ffffffffff74p-1 0x1.fffffffffee81p-2 0x1.55555555543ep-3 "
+        "0x1.55555555539ffp-5 0x1.11111111043p-7 0x1.6c16c16ce060ap-10 "
+        "0x1.a01a01ea013dbp-13 0x1.a019ff90f49e1p-16 0x1.71dd7decd2134p-19 "
+        "0x1.27e7379cc4234p-22 0x1.b00d352aa4a39p-26 0x1.1d8e26b314d46p-29 "
+    ),
+}
+
+# erfc(x) = 2^((g(x) - x^2) / L), where g(c + h) = g(c) + h P(h). Tables of c, g(c) and P.
 ERFC_PIECES = {
     FLOAT32: (
         floats(
-            "0x1.c046b8p+0 0x1.5ffc1ap+1 0x1.1051dp+2 "
-            "0x1.910d18p+2 0x1.16431cp+3 0x1.ffbcp-4 "
-            "0x1.01dcccp-1 0x1.004b8ap+0 "
+            "0x1.c0b826p+0 0x1.614512p+1 0x1.105b64p+2 "
+            "0x1.90d5acp+2 0x1.163ae6p+3 0x1.ffb59ep-4 "
+            "0x1.024b6ep-1 0x1.002a84p+0 "
         ),
         floats(
-            "-0x1.418p+0 -0x1.a44p+0 -0x1.05fp+1 "
-            "-0x1.35cp+1 -0x1.5efp+1 -0x1.158p-3 "
-            "-0x1.f3cp-2 -0x1.b36p-1 "
+            "-0x1.41cp+0 -0x1.a53p+0 -0x1.061p+1 "
+            "-0x1.35e8p+1 -0x1.5f58p+1 -0x1.158p-3 "
+            "-0x1.f48p-2 -0x1.b34p-1 "
         ),
         floats(
-            "-0x1.d6715p-2 -0x1.4e627cp-2 -0x1.c9cdecp-3 "
-            "-0x1.3efbcep-3 -0x1.d10146p-4 -0x1.0ad08ap+0 "
-            "-0x1.a976cap-1 -0x1.46f75ep-1 "
+            "-0x1.d64b5p-2 -0x1.4da314p-2 -0x1.ca7f78p-3 "
+            "-0x1.403ce6p-3 -0x1.d410ep-4 -0x1.0ad45ap+0 "
+            "-0x1.a94caap-1 -0x1.471a98p-1 "
         ),
         floats(
-            "0x1.709cc8p-4 0x1.8f15f4p-5 0x1.87083cp-6 "
-            "0x1.845aa6p-7 0x1.a10c4cp-8 0x1.4e7caep-2 "
-            "0x1.e3c642p-3 0x1.410596p-3 "
+            "0x1.70052ap-4 0x1.8c8fa8p-5 0x1.86445ap-6 "
+            "0x1.83633ap-7 0x1.9e6882p-8 0x1.4e76ap-2 "
+            "0x1.e35c62p-3 0x1.4113a8p-3 "
         ),
         floats(
-            "-0x1.502a5cp-6 -0x1.24bc5p-7 -0x1.aa579ap-9 "
-            "-0x1.342b88p-10 -0x1.ec7f16p-12 -0x1.7de676p-4 "
-            "-0x1.11b3c2p-4 -0x1.541548p-5 "
+            "-0x1.4fa83ap-6 -0x1.228436p-7 -0x1.aa389p-9 "
+            "-0x1.34a36cp-10 -0x1.ecac1p-12 -0x1.7df444p-4 "
+            "-0x1.117d88p-4 -0x1.544966p-5 "
         ),
         floats(
-            "0x1.2ece46p-8 0x1.bed334p-10 0x1.f58374p-12 "
-            "0x1.0d1b9p-13 0x1.4319bep-15 0x1.3ce924p-6 "
-            "0x1.fcb7aap-7 0x1.489fbp-7 "
+            "0x1.2e3cbep-8 0x1.bb0f1ep-10 0x1.f55baep-12 "
+            "0x1.0d86b8p-13 0x1.43319ep-15 0x1.33c3d4p-6 "
+            "0x1.fd65fap-7 0x1.497ff8p-7 "
         ),
         floats(
-            "-0x1.fdc524p-11 -0x1.5480bap-12 -0x1.3a33f8p-14 "
-            "-0x1.f5e13p-17 -0x1.cc0aaep-19 -0x1.2bf54ep-10 "
-            "-0x1.267dap-9 -0x1.043d6cp-9 "
+            "-0x1.fcc2e8p-11 -0x1.50a24cp-12 -0x1.39e144p-14 "
+            "-0x1.f71818p-17 -0x1.cc8cc2p-19 -0x1.4640aap-11 "
+            "-0x1.29e988p-9 -0x1.fe195ep-10 "
         ),
         floats(
-            "0x1.6b2f5ep-13 0x1.f43e36p-15 0x1.7eae96p-17 "
-            "0x1.d86388p-20 0x1.4d32bep-22 -0x1.3c55e6p-6 "
-            "0x1.47e8fp-14 0x1.6ebe6p-13 "
+            "0x1.6d5956p-13 0x1.d35564p-15 0x1.7de9fep-17 "
+            "0x1.e041d6p-20 0x1.4f7c4cp-22 0x1.bd5f4ep-9 "
+            "-0x1.d45472p-13 -0x1.17fc62p-15 "
         ),
     ),
     FLOAT64: (
         floats(
-            "0x1.005c087a9bc47p-1 0x1.80a11a278ab8dp+0 0x1.81ffdfba1ba7p+1 "
-            "0x1.401802035d1bdp+2 0x1.002d8b9e9b2afp+3 0x1.80e158326f942p+3 "
-            "0x1.20605d2800552p+4 0x1.8abbf2f8bee32p+4 "
+            "0x1.0142d08241338p-1 0x1.815e177a66805p+0 0x1.800a59b5681b2p+1 "
+            "0x1.4094ad07bb233p+2 0x1.001d4abd1090ap+3 0x1.80e15832326dcp+3 "
+            "0x1.20969eb5ae2d1p+4 0x1.8b691373e5e0fp+4 "
         ),
         floats(
-            "-0x1.f14p-2 -0x1.22cp+0 -0x1.b9ap+0 "
-            "-0x1.19cp+1 -0x1.548p+1 -0x1.881p+1 "
-            "-0x1.bb98p+1 -0x1.e3bp+1 "
+            "-0x1.f2cp-2 -0x1.232p+0 -0x1.b87p+0 "
+            "-0x1.19fp+1 -0x1.5478p+1 -0x1.881p+1 "
+            "-0x1.bbbp+1 -0x1.e3e8p+1 "
         ),
         floats(
-            "-0x1.aa2ccaef4af3bp-1 -0x1.043c6aa014108p-1 -0x1.35afaef4b509cp-2 "
-            "-0x1.8a8ac787804ddp-3 -0x1.f7f4abca6d5fep-4 -0x1.523cfb43c4152p-4 "
-            "-0x1.c520e70786177p-5 -0x1.4b820b4f613c4p-5 "
+            "-0x1.a9bf92becec89p-1 -0x1.03eb7c2d3732p-1 -0x1.370426de078a2p-2 "
+            "-0x1.89fbf78a38316p-3 -0x1.f813b64e53124p-4 -0x1.523cfb4462b5dp-4 "
+            "-0x1.c4cc3ac742bdfp-5 -0x1.4af15e7baa8b7p-5 "
         ),
         floats(
-            "0x1.e4fae279bf86p-3 0x1.b6f74e2551075p-4 0x1.5a327eed307e3p-5 "
-            "0x1.25a912805f39dp-6 0x1.e8cbfa2f72d96p-8 0x1.bbe5e3e3ec6b1p-9 "
-            "0x1.8fceff5bbbb61p-10 0x1.ac964ec73fde3p-11 "
+            "0x1.e4417a72d8c85p-3 0x1.b60de3ce78af9p-4 0x1.5cf812499c10ap-5 "
+            "0x1.24db889ee9677p-6 0x1.e907567d2f45bp-8 0x1.bbe5e3e3eb14bp-9 "
+            "0x1.8f3a158a09b3p-10 0x1.ab212610d0be7p-11 "
         ),
         floats(
-            "-0x1.12726466117a8p-4 -0x1.a622e231ec44fp-6 -0x1.e03e36c35fa29p-8 "
-            "-0x1.19ef94d855e3fp-9 -0x1.378b36117304ap-11 -0x1.81cc0efd0c06bp-13 "
-            "-0x1.d4edbcd3d6c8p-15 -0x1.70cbb34a44339p-16 "
+            "-0x1.11ff635a4c518p-4 -0x1.a50173efbb577p-6 -0x1.e5a23a09901c7p-8 "
+            "-0x1.18d1267ee1238p-9 -0x1.37c32b0f93635p-11 -0x1.81cc0efdbfb34p-13 "
+            "-0x1.d3e8a24a1c32dp-15 -0x1.6eeb3cf713d69p-16 "
         ),
         floats(
-            "0x1.fe9cc5f0ecde7p-7 0x1.88a58ee53c0bfp-8 0x1.5dc5d3fdf11a9p-10 "
-            "0x1.26d799f5859a8p-12 0x1.b878f9cbfb43fp-15 0x1.76b9759574226p-17 "
-            "0x1.34711289cab23p-19 0x1.646f179a7426cp-21 "
+            "0x1.fdf4ef4b5c676p-7 0x1.8776a65c84fbfp-8 0x1.62a91707f466ep-10 "
+            "0x1.25550a2c18e2bp-12 0x1.b8e0fda2785a1p-15 0x1.76b9759679a4fp-17 "
+            "0x1.338cda257981cp-19 0x1.6205793f4aedep-21 "
         ),
         floats(
-            "-0x1.29c52604d7ccap-9 -0x1.48bccfeb745f5p-10 -0x1.fadc91f340c59p-13 "
-            "-0x1.3e808127a8e84p-15 -0x1.4778c36bbd75ep-18 -0x1.81adfae81fba7p-21 "
-            "-0x1.af8217b87c683p-24 -0x1.6edb1d8e17e66p-26 "
+            "-0x1.2a0084c33cdfp-9 -0x1.47c2c28168bfep-10 -0x1.018a90fe64d2fp-12 "
+            "-0x1.3c878ca097a0dp-15 -0x1.47d812f0f59c5p-18 -0x1.81adfae8f68cp-21 "
+            "-0x1.adf45612e503p-24 -0x1.6bc2791cd74b2p-26 "
         ),
         floats(
-            "-0x1.626f60ef3aed1p-13 0x1.c4188f898efc4p-13 0x1.62ee296bad1bp-15 "
-            "0x1.5ae18209b901dp-18 0x1.f40f91553a9cbp-22 0x1.9ac59d113aee3p-25 "
-            "0x1.39780c10c0249p-28 0x1.88ad4823125bbp-31 "
+            "-0x1.5c0d91cea5c6ap-13 0x1.c3241f155d224p-13 0x1.6943a91776528p-15 "
+            "0x1.5863f351a5c85p-18 0x1.f4bbbe9c60804p-22 0x1.9ac59ce449c7ap-25 "
+            "0x1.381e7965c0109p-28 0x1.84b5a6f4ab995p-31 "
         ),
         floats(
-            "0x1.038d4e72aabb3p-12 -0x1.79e91ac95d0a1p-16 -0x1.d49f48b1cd27dp-18 "
-            "-0x1.7792edd98e338p-21 -0x1.831c71dc4d709p-25 -0x1.bf0529ffcff9fp-29 "
-            "-0x1.d309eb92c532dp-33 -0x1.af9f25fc4c443p-36 "
+            "0x1.0242e3254a16ap-12 -0x1.7ae72dec1b3abp-16 -0x1.dd54578ef6356p-18 "
+            "-0x1.748acddac5e7dp-21 -0x1.83b5b184b76f2p-25 -0x1.bf052a47d6cbp-29 "
+            "-0x1.d0b344a954a4p-33 -0x1.aa8bf49f0f0acp-36 "
         ),
         floats(
-            "-0x1.6ef8ecc15e0a9p-14 -0x1.5c3e469e5901dp-19 0x1.19f5170b1dca9p-20 "
-            "0x1.90357f9340518p-24 0x1.2d74a5234e852p-28 0x1.ed49c9bb19761p-33 "
-            "0x1.6217d1913e861p-37 0x1.e37e5eb440d5p-41 "
+            "-0x1.6e14144a8dba8p-14 -0x1.5416bd001f315p-19 0x1.1ef579741b69dp-20 "
+            "0x1.8caa416255811p-24 0x1.2dfafd55ec58dp-28 0x1.ed49eb14fd8ffp-33 "
+            "0x1.6012dd6942774p-37 0x1.dd091b4b95614p-41 "
         ),
         floats(
-            "0x1.c258bee79fc7p-17 0x1.3b83dba345689p-19 -0x1.209468b1e28a7p-23 "
-            "-0x1.9ff117d9f489bp-27 -0x1.d5c74f1e07bdp-32 -0x1.12a0f9c9ca349p-36 "
-            "-0x1.0fe4708fa44bfp-41 -0x1.12b4aa8b5268ep-45 "
+            "0x1.c42990adf3bcbp-17 0x1.3860e9ccbb07cp-19 -0x1.245c7e3ac9b74p-23 "
+            "-0x1.9bfde68ab0402p-27 -0x1.d6af360375ebap-32 -0x1.12a0e3241fd71p-36 "
+            "-0x1.0e273aff36703p-41 -0x1.0e903bdd38916p-45 "
         ),
         floats(
-            "0x1.a02a7e5dcaf6bp-19 -0x1.b4bea0dd52aabp-21 0x1.8cf1ae3d8d232p-27 "
-            "0x1.a1597a4b460c9p-30 0x1.6ce19a1e493bap-35 0x1.33915ed1cc232p-40 "
-            "0x1.a5a252e84c42ep-46 0x1.3ee991e3e05f8p-50 "
+            "0x1.98d70e797eb8p-19 -0x1.b1a34af3e50d8p-21 0x1.899879c109905p-27 "
+            "0x1.9d39b6ae30015p-30 0x1.6da6859a5a305p-35 0x1.338b3813cf17ep-40 "
+            "0x1.a2a59e9aedb37p-46 0x1.3717bf05f1268p-50 "
         ),
         floats(
-            "-0x1.7af07p-19 0x1.9bde9p-23 0x1.21071p-31 "
-            "-0x1.8eaf2p-33 -0x1.1977dp-38 -0x1.59391p-44 "
-            "-0x1.49347p-50 -0x1.67247p-55 "
+            "-0x1.78442p-19 0x1.99b47p-23 0x1.5bd92p-31 "
+            "-0x1.8aa7dp-33 -0x1.1a1a9p-38 -0x1.5942p-44 "
+            "-0x1.46adcp-50 -0x1.63a4fp-55 "
         ),
         floats(
-            "0x1.fa89bp-21 -0x1.e32c1p-26 -0x1.365f4p-31 "
-            "0x1.63245p-36 0x1.aa753p-42 0x1.7fd28p-48 "
-            "0x1.fe825p-55 0x1.98458p-63 "
+            "0x1.f946p-21 -0x1.d5a64p-26 -0x1.4a4f9p-31 "
+            "0x1.5e7c7p-36 0x1.ab7bbp-42 0x1.80f2ap-48 "
+            "0x1.fa3fdp-55 0x1.3fb14p-60 "
         ),
         floats(
-            "-0x1.e6537p-24 -0x1.157aep-30 0x1.85bb3p-33 "
-            "-0x1.17239p-39 -0x1.40c49p-45 -0x1.b8365p-52 "
-            "-0x1.8f53fp-59 -0x1.501bbp-63 "
+            "-0x1.ed54p-24 -0x1.9e8d1p-31 0x1.9c86ap-33 "
+            "-0x1.15547p-39 -0x1.41b5bp-45 -0x1.b6663p-52 "
+            "-0x1.8b027p-59 -0x1.c042fp-64 "
         ),
         floats(
-            "-0x1.1be76p-24 0x1.7a1fap-29 -0x1.a04cfp-35 "
-            "0x1.1e441p-43 0x1.10f5ep-48 0x1.2785ap-55 "
-            "0x1.77cb1p-63 0x1.046fp-64 "
+            "-0x1.189a4p-24 0x1.e5355p-30 -0x1.b2f5fp-35 "
+            "0x1.4af76p-43 0x1.11c0dp-48 0x1.1d2b2p-55 "
+            "0x1.73e37p-63 0x1.308c5p-66 "
         ),
         floats(
-            "0x1.53ecep-25 -0x1.0daa8p-30 0x1.44587p-37 "
-            "0x1.283f5p-51 -0x1.927a5p-52 -0x1.e7987p-60 "
-            "-0x1.35568p-67 0x1.4ae6ep-68 "
+            "0x1.53f5bp-25 -0x1.48e25p-30 0x1.445ccp-37 "
+            "0x1.7a246p-50 -0x1.9287ep-52 -0x1.0630ap-59 "
+            "-0x1.3549dp-67 0x1.39375p-69 "
         ),
     ),
 }
 
-# The same for Phi(-x) = exp((g(x) - x^2) / 2).
+# The same for Phi(-x) = 2^((g(x) - x^2) / (2 L)).
 NORMAL_TAIL_PIECES = {
     FLOAT32: (
         floats(
-            "0x1.2d68ecp+1 0x1.d60ffp+1 0x1.6ad3d2p+2 "
-            "0x1.0adce8p+3 0x1.832f62p+3 0x1.55caa2p-3 "
-            "0x1.577194p-1 0x1.56e886p+0 "
+            "0x1.2b92bp+1 0x1.d55896p+1 0x1.6aaa9p+2 "
+            "0x1.0acbc8p+3 0x1.83d5f6p+3 0x1.570bbp-3 "
+            "0x1.56f9c8p-1 0x1.57ffa8p+0 "
         ),
         floats(
-            "-0x1.e8a8p+1 -0x1.244cp+2 -0x1.576cp+2 "
-            "-0x1.86e4p+2 -0x1.b59cp+2 -0x1.a49p+0 "
-            "-0x1.2818p+1 -0x1.823p+1 "
+            "-0x1.e778p+1 -0x1.242cp+2 -0x1.5778p+2 "
+            "-0x1.871p+2 -0x1.b63cp+2 -0x1.a4dp+0 "
+            "-0x1.27f8p+1 -0x1.82b8p+1 "
         ),
         floats(
-            "-0x1.58336p-1 -0x1.ef71ccp-2 -0x1.55a43cp-2 "
-            "-0x1.ddf448p-3 -0x1.4e0d2ap-3 -0x1.7af9cep+0 "
-            "-0x1.31ed14p+0 -0x1.daec8ap-1 "
+            "-0x1.59b95ep-1 -0x1.f063aep-2 -0x1.564786p-2 "
+            "-0x1.df8564p-3 -0x1.4f9a5p-3 -0x1.7ae46cp+0 "
+            "-0x1.321114p+0 -0x1.da49eap-1 "
         ),
         floats(
-            "0x1.872a2ap-4 0x1.b2c552p-5 0x1.b176eap-6 "
-            "0x1.b2c4c6p-7 0x1.ae48f8p-8 0x1.507a4p-2 "
-            "0x1.eff9b4p-3 0x1.4f28e2p-3 "
+            "0x1.89c9bp-4 0x1.b36c8ep-5 0x1.b12022p-6 "
+            "0x1.b19d16p-7 0x1.aa2a5cp-8 0x1.5052f4p-2 "
+            "0x1.f02ee2p-3 0x1.4e4764p-3 "
         ),
         floats(
-            "-0x1.00f8dp-6 -0x1.d21574p-8 -0x1.5d8ab6p-9 "
-            "-0x1.011c1cp-10 -0x1.6ca65ep-12 -0x1.0f8ccap-4 "
-            "-0x1.8dc39ep-5 -0x1.fab94ep-6 "
+            "-0x1.035ec2p-6 -0x1.d38b08p-8 -0x1.5df158p-9 "
+            "-0x1.014ce6p-10 -0x1.6aede6p-12 -0x1.0f85d4p-4 "
+            "-0x1.8dfc18p-5 -0x1.f94626p-6 "
         ),
         floats(
-            "0x1.4b2632p-9 0x1.0275bp-10 0x1.2ef2bp-12 "
-            "0x1.4de2c6p-14 0x1.574c44p-16 0x1.3abdb4p-7 "
-            "0x1.042686p-7 0x1.5a270ep-8 "
+            "0x1.4ebba4p-9 0x1.039738p-10 0x1.2f620ap-12 "
+            "0x1.4e24a4p-14 0x1.5513d8p-16 0x1.3a6b3cp-7 "
+            "0x1.044184p-7 0x1.59a7d2p-8 "
         ),
         floats(
-            "-0x1.8ad28p-12 -0x1.1bb5f8p-13 -0x1.15c6cep-15 "
-            "-0x1.ce9c52p-18 -0x1.63ba9cp-20 -0x1.fe28b8p-12 "
-            "-0x1.92e69cp-11 -0x1.792eaap-11 "
+            "-0x1.8f50d8p-12 -0x1.1d6d8p-13 -0x1.1626dcp-15 "
+            "-0x1.ce6f8ep-18 -0x1.60d328p-20 -0x1.b82064p-15 "
+            "-0x1.a274d4p-11 -0x1.780bc8p-11 "
         ),
         floats(
-            "0x1.91afd8p-15 0x1.26fbe8p-16 0x1.eae54ep-19 "
-            "0x1.3d717ap-21 0x1.70f032p-24 -0x1.bbb782p-9 "
-            "-0x1.9acb2ap-15 0x1.0774a8p-14 "
+            "0x1.90f976p-15 0x1.1bd41p-16 0x1.eb9784p-19 "
+            "0x1.40c1e2p-21 0x1.70a196p-24 -0x1.977212p-9 "
+            "-0x1.982b8ep-15 0x1.8400a4p-16 "
         ),
     ),
     FLOAT64: (
         floats(
-            "0x1.56ebb7a336babp-1 0x1.006ce1c3ecf79p+1 0x1.02932af536d53p+2 "
-            "0x1.ab266cf319391p+2 0x1.598ee6f5ef1d3p+3 0x1.0012ab288a4afp+4 "
-            "0x1.80ac125cea8f4p+4 0x1.1066950db81dep+5 "
+            "0x1.563067bd050b7p-1 0x1.0138eb41420cdp+1 0x1.001b07d21de94p+2 "
+            "0x1.aac513c2df921p+2 0x1.56bd205e852c1p+3 0x1.005b48dbc35a8p+4 "
+            "0x1.8130d8c6bee1bp+4 0x1.106f1c23a29e5p+5 "
         ),
         floats(
-            "-0x1.27fp+1 -0x1.c8dp+1 -0x1.2f4p+2 "
-            "-0x1.6b54p+2 -0x1.a744p+2 -0x1.d90cp+2 "
-            "-0x1.066ep+3 -0x1.1ca6p+3 "
+            "-0x1.27b8p+1 -0x1.c968p+1 -0x1.2e24p+2 "
+            "-0x1.6b38p+2 -0x1.a63cp+2 -0x1.d93p+2 "
+            "-0x1.0684p+3 -0x1.1ca8p+3 "
         ),
         floats(
-            "-0x1.320d828649cfp+0 -0x1.7dc8c14c50001p-1 -0x1.ca3a277791dc2p-2 "
-            "-0x1.2668a17c583dap-2 -0x1.750fef35b0332p-3 -0x1.fbeef6932e4d6p-4 "
-            "-0x1.539167fa62fcfp-4 -0x1.e058d5a209a9p-5 "
+            "-0x1.323aeb6d96e3cp+0 -0x1.7d0ed6ff44cadp-1 -0x1.cde2c2a62ffd1p-2 "
+            "-0x1.26a6a1a07ef05p-2 -0x1.780805450778ep-3 -0x1.fb6142ce2df55p-4 "
+            "-0x1.531d27992267ap-4 -0x1.e049d9ae6feb6p-5 "
         ),
         floats(
-            "0x1.f047b1dee64bdp-3 0x1.d347bdb845776p-4 0x1.78856dcf11e0ep-5 "
-            "0x1.45d4bc90077eep-6 0x1.0b7e15c7db666p-7 0x1.f418d48fbaba8p-9 "
-            "0x1.c0e18a3519d5ep-10 0x1.c1e12519cf2b6p-11 "
+            "0x1.f0b4f3ec44f68p-3 0x1.d1c5d9179ad03p-4 0x1.7e1a483cea0e6p-5 "
+            "0x1.46591a8cdba1ap-6 0x1.0fb317b59d0dbp-7 0x1.f30406ede3789p-9 "
+            "0x1.bfaf6f1a0d148p-10 0x1.c1c5207d3b86dp-11 "
         ),
         floats(
-            "-0x1.8e0260201eb81p-5 -0x1.437297e47731bp-6 -0x1.7dd4f6309f4fbp-8 "
-            "-0x1.cf965e6d1406ep-10 -0x1.f77c623e3b5e2p-12 -0x1.45cdf8fe97744p-13 "
-            "-0x1.8a3f86446ed0ep-15 -0x1.186aac1d85d26p-16 "
+            "-0x1.8e61a5189bb2ap-5 -0x1.421d074404af6p-6 -0x1.85bc39170745p-8 "
+            "-0x1.d0a71b93adeeap-10 -0x1.019ca22157746p-11 -0x1.44c19e3fdde5cp-13 "
+            "-0x1.88ade018290c5p-15 -0x1.185085c2fdc64p-16 "
         ),
         floats(
-            "0x1.04513835e5f84p-7 0x1.ad89d5ff9e9e9p-9 0x1.9485eb5c5fabfp-11 "
-            "0x1.6615db93a7405p-13 0x1.067022e18ca03p-15 0x1.da0982f01e0b5p-18 "
-            "0x1.843b3d01141b5p-20 0x1.889a433ccad25p-22 "
+            "0x1.0480af1bf86a9p-7 0x1.ab917e18cd33dp-9 0x1.9ee5f2acf59e5p-11 "
+            "0x1.6725165b2896dp-13 0x1.0e7fc66ea5f8p-15 0x1.d80506313b7ep-18 "
+            "0x1.822e00054d80fp-20 0x1.886988884e1e1p-22 "
         ),
         floats(
-            "-0x1.9f4a19cdb6627p-11 -0x1.fb58ccd0f0977p-12 -0x1.a8030f0d106e6p-14 "
-            "-0x1.1ccbe4e14a76bp-16 -0x1.1f5cdec23211ap-19 -0x1.6d20f50e8c5b2p-22 "
-            "-0x1.966af5e9fd1e4p-25 -0x1.24a888ba18fbdp-27 "
+            "-0x1.9f0b2aba86c3ap-11 -0x1.f91ccedfdd58ep-12 -0x1.b48e230e0702cp-14 "
+            "-0x1.1dd011c0cabe9p-16 -0x1.2a437ac8a6fa7p-19 -0x1.6b3399e776efap-22 "
+            "-0x1.93be6b3eca75cp-25 -0x1.247b356c0efddp-27 "
         ),
         floats(
-            "-0x1.c8bfc8e7c49aap-15 0x1.df1794976266cp-15 0x1.aaa1b1630d127p-17 "
-            "0x1.c730725c340c7p-20 0x1.42bb3c75e3df6p-23 0x1.22cb30ecadcf4p-26 "
-            "0x1.b9b024cb27c26p-30 0x1.c5b81820d7f02p-33 "
+            "-0x1.ccb68e1d9f51bp-15 0x1.ddca6b041d61p-15 0x1.b86183a41ee32p-17 "
+            "0x1.c9110be2bd41bp-20 0x1.513db7ca01dd6p-23 0x1.20f76df85b71ap-26 "
+            "0x1.b636fe9682ddep-30 0x1.c563eb25b8f35p-33 "
         ),
         floats(
-            "0x1.8bb5edb0ea5e9p-15 -0x1.dbc700c9ff928p-19 -0x1.90b4b012a3d89p-20 "
-            "-0x1.68449eea641b3p-23 -0x1.6f0116ac36db8p-27 -0x1.d8e09347da13fp-31 "
-            "-0x1.ec10905c2d5e1p-35 -0x1.69241329b31a5p-38 "
+            "0x1.8ccc50b61b5fp-15 -0x1.dfa7f2c9ef2a4p-19 -0x1.9de581f6f0f75p-20 "
+            "-0x1.69ee9f8eb0abdp-23 -0x1.8201ce8f9a7aep-27 -0x1.d5703bdc20b51p-31 "
+            "-0x1.e791927189bbap-35 -0x1.68d60beb9fbbbp-38 "
         ),
         floats(
-            "-0x1.7c3c2af7c6248p-17 -0x1.3b99b15d19f3dp-21 0x1.50dd4ff226318p-23 "
-            "0x1.175d4bcd2ba1cp-26 0x1.a33f577f02e48p-31 0x1.858d670b15c2p-35 "
-            "0x1.16da38496f238p-39 0x1.24f082cf1993fp-43 "
+            "-0x1.7cb5ace5cbc7p-17 -0x1.3354e34025bc9p-21 0x1.5aed6082e9d23p-23 "
+            "0x1.18c5b588719b2p-26 0x1.bbb83107e9197p-31 0x1.82573d33b1p-35 "
+            "0x1.13f3cb45aeacdp-39 0x1.24a86b8d32e96p-43 "
         ),
         floats(
-            "0x1.27b10279b5e17p-20 0x1.292c4adc40b78p-22 -0x1.cbd5f2cf6334fp-27 "
-            "-0x1.a41947125a5cfp-30 -0x1.de796138fda2ep-35 -0x1.4385bbb4cd009p-39 "
-            "-0x1.3ff83e33a73dbp-44 -0x1.e1f43ff41e8fdp-49 "
+            "0x1.26bb1f568225p-20 0x1.24fbad11fc13ap-22 -0x1.d36644b950a7cp-27 "
+            "-0x1.a659d04d074b7p-30 -0x1.fd7196a21fa0bp-35 -0x1.408be4249b7d2p-39 "
+            "-0x1.3c3d66c6fede9p-44 -0x1.e16ee1391fcaap-49 "
         ),
         floats(
-            "0x1.0baf9e70280d9p-22 -0x1.0e8caca1fbf5ep-24 0x1.44c99c043e44ep-31 "
-            "0x1.2e67146c485ebp-33 0x1.0fb260125f882p-38 0x1.0ded077e0a312p-43 "
-            "0x1.729905c495e4p-49 0x1.90cfaae557afbp-54 "
+            "0x1.0e07f9899d041p-22 -0x1.0bb98598288e3p-24 0x1.2dec3012fa76bp-31 "
+            "0x1.30124e1dde80bp-33 0x1.22eeed3d8cda6p-38 0x1.0b3317f00367fp-43 "
+            "0x1.6dd1069062ac2p-49 0x1.90450d2e553f1p-54 "
         ),
         floats(
-            "-0x1.2985fp-23 0x1.4d23ep-27 0x1.8c843p-34 "
-            "-0x1.98d46p-37 -0x1.321c2p-42 -0x1.c364fp-48 "
-            "-0x1.b017p-54 -0x1.4ffe8p-59 "
+            "-0x1.2aa67p-23 0x1.4b1edp-27 0x1.d2a9dp-34 "
+            "-0x1.9b135p-37 -0x1.49582p-42 -0x1.be6cbp-48 "
+            "-0x1.aa0e3p-54 -0x1.4f8bep-59 "
         ),
         floats(
-            "0x1.06b0cp-25 -0x1.b55b5p-31 -0x1.2030cp-35 "
-            "0x1.f54cdp-41 0x1.52325p-46 0x1.796fbp-52 "
-            "0x1.f4348p-59 0x1.18996p-64 "
+            "0x1.06f9cp-25 -0x1.b603ep-31 -0x1.3e4fdp-35 "
+            "0x1.f860bp-41 0x1.6d7a1p-46 0x1.7473fp-52 "
+            "0x1.ec9adp-59 0x1.1a3c9p-64 "
         ),
         floats(
-            "-0x1.0e51fp-29 -0x1.d1ff2p-34 0x1.ca70bp-38 "
-            "-0x1.fdc41p-45 -0x1.6b3f4p-50 -0x1.3a3c8p-56 "
-            "-0x1.23a11p-63 -0x1.dfeedp-70 "
+            "-0x1.0ac7fp-29 -0x1.b998dp-34 0x1.f6db7p-38 "
+            "-0x1.fe3e3p-45 -0x1.8f412p-50 -0x1.35b22p-56 "
+            "-0x1.1de44p-63 -0x1.df583p-70 "
         ),
         floats(
-            "-0x1.60d12p-30 0x1.457a7p-34 -0x1.3ccc9p-40 "
-            "0x1.b009dp-50 0x1.bcae2p-54 0x1.1127cp-60 "
-            "0x1.98a73p-68 0x1.f5fe2p-75 "
+            "-0x1.63309p-30 0x1.2b8fcp-34 -0x1.5504bp-40 "
+            "0x1.75a11p-50 0x1.e90d8p-54 0x1.1242p-60 "
+            "0x1.90f73p-68 0x1.bf532p-75 "
         ),
         floats(
-            "0x1.0d66cp-31 -0x1.e7affp-37 0x1.4f014p-43 "
-            "0x1.4810dp-52 -0x1.0d19ep-57 -0x1.d7139p-65 "
-            "-0x1.f8787p-73 -0x1.76cb1p-80 "
+            "0x1.0d6ccp-31 -0x1.e2cdfp-37 0x1.4f00fp-43 "
+            "0x1.3b4f8p-52 -0x1.0d10ap-57 -0x1.db411p-65 "
+            "-0x1.f8726p-73 -0x1.7668dp-80 "
         ),
-    ),
-}
-
-# ln 2 in two words. The first times any exponent is exact, with two bits to spare.
-SHORT_LN_2 = {
-    FLOAT32: floats(
-        "0x1.62e8p-1 -0x1.e8082ep-16 "
-    ),
-    FLOAT64: floats(
-        "0x1.62e42fefa4p-1 -0x1.8432a1b0e2634p-43 "
-    ),
-}
-
-# exp(r) = 1 + r P(r), for r up to ln(2) / 2 plus how far any g strays from its tangent.
-WIDE_EXP = {
-    FLOAT32: floats(
-        "0x1p+0 0x1.fffff8p-2 0x1.55543cp-3 "
-        "0x1.555abcp-5 0x1.1275p-7 0x1.69a76cp-10 "
-    ),
-    FLOAT64: floats(
-        "0x1p+0 0x1.0000000000001p-1 0x1.55555555555a4p-3 "
-        "0x1.55555555550b4p-5 0x1.11111110ff09ep-7 0x1.6c16c16cece9cp-10 "
-        "0x1.a01a01fb779d7p-13 0x1.a019ff966e02bp-16 0x1.71dd6962613f9p-19 "
-        "0x1.27e7186e75facp-22 0x1.b01eff0c3aa05p-26 0x1.1db828ebab871p-29 "
     ),
 }
 

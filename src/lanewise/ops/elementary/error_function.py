@@ -24,7 +24,7 @@ from lanewise.approx.coefficients.error_function import (
     WIDE_EXP,
 )
 from lanewise.approx.double_word import exact_product
-from lanewise.approx.exponential import LOG2_E, split_exp
+from lanewise.approx.exponential import split_exp
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp2
 from lanewise.ir.primitives import copysign, fma, greater, ldexp, lesser, lookup, select
@@ -114,16 +114,15 @@ def _locate(x: Value, layout: Sequence[float]) -> tuple[Value, Value]:
 
 
 def _gaussian_tail(factor: Operand, a: Value, piece: Value, tables: Tables, rate: float) -> Value:
-    """factor exp(rate (g(a) - a^2)), for the tabulated g and a rate that is a power of two."""
-    element = a.type
+    """factor 2^(rate (g(a) - a^2) / L), for the tabulated g, L ~ ln 2, and a rate of 1 or 1/2."""
+    element, unit = a.type, SHORT_LN_2[a.type] / rate
     centre, value, *slope = (lookup(table, piece, element) for table in tables)
     h = a - centre
     # The tangent of g is enough to choose the power of two, which then need not wait for the rest.
     shifter = 1.5 * 2.0**element.fraction_bits
-    n = fma(fma(-a, a, fma(h, slope[0], value)), rate * LOG2_E, shifter) - shifter
+    n = fma(fma(-a, a, fma(h, slope[0], value)), 1 / unit, shifter) - shifter
     # The large terms cancel before anything is rounded.
-    high, low = (word / rate for word in SHORT_LN_2[element])
-    r = fma(h, polynomial(h, slope), fma(n, -low, fma(-a, a, fma(n, -high, value))))
+    r = fma(h, polynomial(h, slope), fma(-a, a, fma(n, -unit, value)))
     series = [c * rate**power for power, c in enumerate(WIDE_EXP[element], 1)]
     return ldexp(fma(factor * r, polynomial(r, series), factor), n)
 

@@ -1,0 +1,190 @@
+"""Each PyTorch spelling gives, in a kernel, the values and gradients that it gives outside one."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+import lanewise as lw
+
+CAPTURED = torch.linspace(0.5, 2, 6, dtype=torch.float64)
+
+
+def assert_alike(function, *args):
+    """The kernel's results, their gradients and its effect on the arguments are the function's."""
+    outcomes = []
+    for f in (lw.kernel(function), function):
+        leaves = [x.clone().requires_grad_(x.is_floating_point()) for x in args]
+        inputs = [x.clone() for x in leaves]
+        results = f(*inputs)
+        results = [*(results if isinstance(results, tuple) else [results]), *inputs]
+        losses = [(y * torch.linspace(1, 2, y.numel()).view(y.shape)).sum() for y in results]
+        if (loss := sum(losses)).requires_grad:
+            loss.backward()
+        outcomes.append((results, [x.grad for x in leaves]))
+    assert_close(*outcomes, equal_nan=True)
+
+
+def draw(count, low=-4.0, high=4.0):
+    generator = torch.Generator().manual_seed(0)
+    return torch.empty(count, 4, 6, dtype=torch.float64).uniform_(low, high, generator=generator)
+
+
+def each(module, names):
+    """One function for all the names, since compiling costs more than running."""
+    functions = [getattr(module, name) for name in names.split()]
+    return lambda *inputs: tuple(f(*inputs) for f in functions)
+
+
+def test_functions_of_one_tensor():
+    names = (
+        "abs neg negative positive square sqrt rsqrt floor ceil trunc fix exp exp2 expm1 log log2 "
+        "log10 log1p sin cos tan asin arccos atan sinh cosh tanh asinh atanh erf erfc sigmoid relu "
+        "isnan isinf isfinite signbit logical_not deg2rad rad2deg isposinf isneginf sinc frac "
+        "reciprocal sign sgn round logit clone detach nan_to_num zeros_like ones_like"
+    )
+    assert_alike(each(torch, names), *draw(1, 0.1, 0.9))
+    assert_alike(each(torch.special, "expit erf expm1 log1p exp2 ndtr logit"), *draw(1, 0.1, 0.9))
+
+
+def test_functions_of_two_tensors():
+    names = (
+        "add sub mul multiply div true_divide pow fmod remainder copysign minimum maximum min max "
+        "atan2 hypot logaddexp logaddexp2 xlogy eq ne lt le gt ge logical_and logical_xor fmax "
+        "fmin float_power isclose"
+    )
+    assert_alike(each(torch, names), *draw(2, 0.1))
+
+
+def test_activations_also_at_their_kinks():
+    names = (
+        "relu silu mish logsigmoid gelu softplus softsign tanhshrink softshrink hardshrink "
+        "leaky_relu elu celu selu hardtanh relu6 hardsigmoid hardswish sigmoid tanh"
+    )
+    x = torch.tensor([-30, -3, -1, -0.5, -0.2, 0, 0.5, 1, 2.5, 3, 6, 21], dtype=torch.float64)
+    assert_alike(each(F, names), x)
+
+
+def test_integers():
+    a, b = torch.tensor([[-7, 7, -128, 0], [2, -2, 3, 5]], dtype=torch.int8)
+    assert_alike(each(torch, "floor_divide fmod remainder bitwise_and bitwise_xor div"), a, b)
+    assert_alike(each(torch, "reciprocal sign round bitwise_not exp sum any argmax"), a)
+    assert_alike(lambda a, b: (a.div(b, rounding_mode="trunc"), a.cumsum(0), F.relu6(a)), a, b)
+    assert_alike(lambda a: (a.byte().sum(), a.byte().all(), (a > 0).sum()), a)
+
+
+BODIES = {
+    "keywords": lambda x, y: (
+        torch.add(x, y, alpha=2),
+        x.sub(other=1, alpha=0.5),
+        torch.div(x, y, rounding_mode="trunc"),
+        x.round(decimals=1),
+        x.logit(eps=0.1),
+        F.gelu(x, approximate="tanh"),
+        F.softplus(x, beta=2, threshold=3),
+        F.leaky_relu(x, 0.2),
+        F.threshold(x, 0.5, -1.0),
+    ),
+    "selection": lambda x, y: (
+        torch.where(x > 0, x, 0.5),
+        x.where(y > 0, y),
+        x.clamp(-1, 1),
+        torch.clip(x, max=y),
+        x.clamp_min(0),
+        x.masked_fill(y > 0, 0.1),
+        torch.full_like(x, 0.1),
+    ),
+    "optimiser arithmetic": lambda x, y: (
+        x.addcmul(y, y, value=0.1),
+        torch.addcdiv(x, x, y),
+        x.lerp(y, 0.9),
+        torch.lerp(x, y, y.sigmoid()),
+        torch.pow(2, x),
+        x.pow(3),
+    ),
+    "in place": lambda x, y: (x.mul_(2).add_(y, alpha=3).clamp_(min=0), F.elu(y * 2, inplace=True)),
+    "overwriting": lambda x, y: (x.copy_(y.float()).abs_(), y.zero_(), (x + 1).fill_(0.1)),
+    "conversions": lambda x, y: (
+        x.float(),
+        x.long(),
+        x.to(torch.float32).type_as(y),
+        x.to(dtype=y.dtype, device=y.device),
+        x.to("cpu", torch.int16),
+        x.double().mul_(2),
+    ),
+    "descriptions": lambda x, y: x * x.size(-1) * x.dim() * x.numel() * torch.finfo(x.dtype).eps,
+    "views": lambda x, y: (
+        x.unsqueeze(1) * y,
+        x.T + y.transpose(0, 1).permute(0, 1),
+        x.view(1, 4, -1).squeeze(0).contiguous() + 1,
+        x.sum(0).expand(2, -1) + 1,
+        x.data * y.detach(),
+    ),
+    "a captured tensor on the left": lambda x, y: (
+        CAPTURED + x,
+        CAPTURED - x,
+        CAPTURED / x,
+        CAPTURED**x,
+        CAPTURED < x,
+        CAPTURED.lerp(x, 0.25),
+        CAPTURED.expand_as(x) * y,
+        torch.maximum(CAPTURED, x),
+    ),
+    "sums": lambda x, y: (
+        x.sum(),
+        torch.sum(x, dim=(0, 1), keepdim=True),
+        x.mean(-1, dtype=torch.float32),
+        x.var(1),
+        x.std(dim=0, correction=0, keepdim=True),
+        torch.var(x, False),
+        x.cumsum(1),
+    ),
+    "extremes with ties": lambda x, y: (
+        x.round().amax(1) + x.amax(1),
+        (x.clamp(max=1)).max(),
+        *x.clamp(max=1).max(dim=1),
+        torch.min(y, 0, keepdim=True).values,
+        x.argmin(1),
+        (x > 0).all(0),
+    ),
+    "log space": lambda x, y: (
+        torch.logsumexp(x, 1),
+        F.softmax(x, dim=0),
+        x.log_softmax(-1),
+        y.logcumsumexp(1),
+    ),
+    "normalisation": lambda x, y: (
+        F.layer_norm(x, (6,), CAPTURED, y.sum(0)),
+        F.rms_norm(x, (4, 6), y),
+        F.prelu(x, CAPTURED),
+    ),
+}
+
+
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_bodies(body):
+    assert_alike(body, *draw(2))
+
+
+def test_out():
+    x, out = torch.arange(3.0), torch.empty(3)
+    assert lw.kernel(lambda x, into: torch.mul(x, x, out=into))(x, out) is out
+    assert out.tolist() == [0, 1, 4]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda x: torch.sort(x), "cannot call torch.sort"),
+        (lambda x: x.item(), r"cannot use `\.item`"),
+        (lambda x: torch.zeros_like(x, requires_grad=True), "requires_grad"),
+        (lambda x: F.dropout(x), "dropout"),
+        (lambda x: torch.where(x > 0), "indices"),
+        (lambda x: x.to("meta"), "cannot move"),
+        (lambda x: x.unsqueeze_(0), "unsqueeze_"),
+        (lambda x: CAPTURED.add_(x), "captured"),
+    ],
+)
+def test_refusals(body, message):
+    with pytest.raises(lw.TraceError, match=message):
+        lw.kernel(body)(CAPTURED.clone())

@@ -1,5 +1,6 @@
 """`backward`, `grad` and `value_and_grad` on NumPy arrays."""
 
+import gc
 import pickle
 
 import ml_dtypes
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 from lanewise.ops.definition import Op
-from lanewise.trace.term import Elementwise
+from lanewise.ops.quantization.parameters import as_given
 from lanewise.types.element import FLOAT64
 from lanewise.types.promotion import ARRAY, NUMPY_PROMOTION, OperandType
 
@@ -40,25 +41,22 @@ def differences(f, inputs, position, step=1e-6):
     return gradient
 
 
-def test_every_float_operation_has_a_rule_for_each_operand():
-    import gc
+def gives_a_float(op):
+    if op.operation.signature is as_given:  # Its caller chooses the types.
+        return op.operation.derivatives is not None
+    floats = [OperandType(FLOAT64, ARRAY)] * op.arity
+    options = dict(op.operation.lowering.__kwdefaults__ or {})
+    try:
+        return op.operation.signature(NUMPY_PROMOTION, floats, options)[1].is_float
+    except (TypeError, KeyError):  # It takes only integers, or an option chooses its type.
+        return False
 
-    operations = [each for each in gc.get_objects() if type(each) is Op]
-    checked = []
-    for each in operations:
-        operation: Elementwise = each.operation
-        floats = [OperandType(FLOAT64, ARRAY)] * each.arity
-        try:
-            options = operation.lowering.__kwdefaults__ or {}
-            _, result = operation.signature(NUMPY_PROMOTION, floats, dict(options))
-        except TypeError:  # It takes only integers.
-            continue
-        except KeyError:  # An option chooses its type.
-            result = None
-        if result is not None and result.is_float:
-            assert len(operation.derivatives or ()) == each.arity, each
-            checked.append(each)
-    assert lw.exp in checked and len(checked) > 60
+
+def test_every_float_operation_has_a_rule_for_each_operand():
+    # The private ones too, which are in no table.
+    operations = [each for each in gc.get_objects() if type(each) is Op and gives_a_float(each)]
+    assert lw.exp in operations and len(operations) > 60
+    assert [op for op in operations if len(op.operation.derivatives or ()) != op.arity] == []
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])

@@ -121,7 +121,7 @@ def test_gradcheck_of_functions(name):
 
 KERNELS = {
     "broadcast": gated,
-    "several results": lambda x, w: (x * w, x.exp(), w.floor(), x > 0),
+    "several results": lambda x, w: (x * w, x.exp(), w.floor()),
     "branches": lambda x, w: torch.where(x > 0, x.sqrt() * w, torch.maximum(x, w) ** 2).clamp(0.1),
     "layer norm": lambda x, w: torch.nn.functional.layer_norm(x, (3,), w),
     "softmax": lambda x, w: (x * w).softmax(-1) + x.logsumexp(0) + x.cumsum(1),

@@ -166,6 +166,17 @@ def test_bodies(body):
     assert_alike(body, *draw(2))
 
 
+def test_a_traced_tensor_is_a_tensor():
+    assert_alike(lambda x: x * (isinstance(x, torch.Tensor) + torch.is_tensor(x)), *draw(1))
+    with pytest.raises((lw.TraceError, ValueError)):
+        lw.kernel(lambda x: isinstance(x, torch.Tensor) and torch.as_tensor(x))(CAPTURED)
+
+
+class Reversal(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x)
+    backward = staticmethod(lambda ctx, dy: -dy)
+
+
 def test_out():
     x, out = torch.arange(3.0), torch.empty(3)
     assert lw.kernel(lambda x, into: torch.mul(x, x, out=into))(x, out) is out
@@ -176,6 +187,7 @@ def test_out():
     ("body", "message"),
     [
         (lambda x: torch.sort(x), "cannot call torch.sort"),
+        (lambda x: Reversal.apply(x), "autograd.Function"),
         (lambda x: x.item(), r"cannot use `\.item`"),
         (lambda x: torch.zeros_like(x, requires_grad=True), "requires_grad"),
         (lambda x: F.dropout(x), "dropout"),

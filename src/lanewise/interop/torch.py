@@ -2,33 +2,70 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 import lanewise.interop.torch_spellings  # noqa: F401  (declares PyTorch's functions pure)
 from lanewise.calls.kernel import Kernel
-from lanewise.calls.traced import Arguments, Keywords
+from lanewise.calls.nans import CHECKING
+from lanewise.calls.traced import Arguments, Keywords, Result, Traced
 from lanewise.calls.tree import leaves
-from lanewise.interop.torch_autograd import Autograd
+from lanewise.interop.torch_autograd import Autograd, Routine, routine_of
+from lanewise.trace.guards import Dependencies
 
+_MAX_SHORTCUTS = 256
+_TENSORS = (Tensor, torch.nn.Parameter)
+_SETTINGS = (int, bool, str, type(None), torch.dtype)
+
+
+class _Shortcut(NamedTuple):
+    """A call that only makes new tensors, so that the next like it goes straight to its routine."""
+
+    routine: Routine
+    scalars: bytes
+    is_tuple: bool
+
+
+# A kernel gets new dependencies when something that it reads has changed.
+_SHORTCUTS: WeakKeyDictionary[Dependencies, dict[Hashable, _Shortcut]] = WeakKeyDictionary()
 _library = cache(Autograd)
 
 
 def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         return torch.compiler.disable(call)(kernel, args, kwargs)  # type: ignore[no-untyped-call]
+    dependencies = kernel.dependencies
+    shortcuts = _SHORTCUTS.get(dependencies) or _SHORTCUTS.setdefault(dependencies, {})
+    key, tensors = _key(args, kwargs)
+    if (shortcut := shortcuts.get(key)) and not CHECKING.get():
+        routine, scalars, is_tuple = shortcut
+        outputs = routine(scalars, tensors)
+        return outputs if is_tuple else outputs[0]
+
     try:
         library = library_for(args, kwargs)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{kernel.__name__}: {error}") from None
-    return kernel.run(library, args, kwargs)
+    traced, arrays, is_reused = kernel.specialise(library, args, kwargs)
+    result = kernel.execute(library, traced, arrays)
+    if key and is_reused and _gives_its_outputs(traced):
+        if len(shortcuts) >= _MAX_SHORTCUTS:
+            shortcuts.clear()
+        graph = traced.graph
+        routine = routine_of(library, graph, graph.shapes, len(arrays))
+        shortcuts[key] = _Shortcut(routine, graph.scalars, type(traced.template) is tuple)
+    return result
 
 
 def library_for(args: Arguments, kwargs: Keywords) -> Autograd:
     """The library for the one device that the call's tensors are on."""
-    tensors = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    tensors = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Tensor)]
     devices = {tensor.device for tensor in tensors}
     if len(devices) > 1:
         devices = {tensor.device for tensor in tensors if tensor.ndim or not tensor.is_cpu}
@@ -36,3 +73,27 @@ def library_for(args: Arguments, kwargs: Keywords) -> Autograd:
         listed = " and ".join(sorted(map(str, devices)))
         raise ValueError(f"got tensors on {listed}, but takes them all on one device")
     return _library(devices.pop(), torch.get_default_dtype(), torch.is_grad_enabled())
+
+
+def _key(args: Arguments, kwargs: Keywords) -> tuple[Hashable, list[Tensor]]:
+    """What decides a call's trace, or None unless its arguments are flat; and its tensors."""
+    key: list[Any] = [torch.get_default_dtype(), torch.is_grad_enabled(), len(args), *kwargs]
+    tensors = []
+    for value in (*args, *kwargs.values()):
+        kind = type(value)
+        if kind in _TENSORS and not value.is_nested:
+            key += value.dtype, value.shape, value.device, value.layout
+            tensors.append(value)
+        elif kind is float:
+            key += kind, value.hex()
+        elif kind in _SETTINGS:
+            key += kind, value
+        else:
+            return None, tensors
+    return tuple(key), tensors
+
+
+def _gives_its_outputs(traced: Traced) -> bool:
+    outputs = tuple(Result(True, number) for number in range(len(traced.targets)))
+    template = traced.template
+    return outputs == (template if type(template) is tuple else (template,))

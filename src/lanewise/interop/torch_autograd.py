@@ -44,9 +44,9 @@ class Autograd(Tensors):
     ) -> list[Any]:
         routine = routine_of(self, graph, graph.shapes, len(arrays))
         written = [target for target in targets if target is not None]
-        inputs = list(map(self.plain, arrays))
         if not written:
-            return list(routine(graph.scalars, inputs))
+            return list(routine(graph.scalars, arrays))
+        inputs = list(map(self.plain, arrays))
         if not routine.is_tracked(inputs) and all(inputs[i] is arrays[i] for i in written):
             outputs = super().evaluate(graph, inputs, targets, updated)
             torch.autograd.graph.increment_version([arrays[i] for i in written])
@@ -91,6 +91,7 @@ class Routine:
         self._gradients: dict[tuple[Any, ...], _Gradient] = {}
 
     def __call__(self, scalars: bytes, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        inputs = list(map(self.library.plain, inputs))
         if self.is_tracked(inputs):
             outputs: Sequence[Tensor] = _apply((self, scalars), *inputs)
             return outputs
@@ -192,6 +193,8 @@ class _Gradient:
         ]
 
     def scalars(self, forward: bytes) -> bytes:
+        if not self._scalar_starts:
+            return b""
         both = forward + self.routine.graph.scalars
         return b"".join([both[start : start + 8] for start in self._scalar_starts])
 
@@ -216,8 +219,7 @@ class Lanewise(torch.autograd.Function):
         gradient = routine.gradient(ctx.needs_input_grad[1:], tuple([dy is not None for dy in dys]))
         results: list[Tensor | None] = [None] * (1 + routine.arity)
         if gradient.positions:
-            plain = routine.library.plain
-            inputs = [plain(each) for each in ctx.saved_tensors + dys if each is not None]
+            inputs = [each for each in ctx.saved_tensors + dys if each is not None]
             found = gradient.routine(gradient.scalars(scalars), inputs)
             for position, dx in zip(gradient.positions, found, strict=True):
                 results[1 + position] = dx

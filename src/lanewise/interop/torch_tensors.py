@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import dis
 import os
+import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,9 @@ from lanewise.calls.library import Library
 from lanewise.runtime.cpu import CPU
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.native import native
+from lanewise.trace.errors import refusal
 from lanewise.trace.term import Shape
+from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType, element_type, signed
 from lanewise.types.promotion import TorchPromotion
 
@@ -52,9 +57,9 @@ class Tensors(Library):
     spellings = "lanewise.interop.torch_spellings"
 
     def __init__(self, place: torch.device, default_dtype: torch.dtype) -> None:
-        self.place = place
+        self.place, self._is_cpu = place, place.type == "cpu"
         self.promotion = _promotion(element_type(default_dtype))
-        if place.type == "cpu":
+        if self._is_cpu:
             self.device, self.launch_at = CPU, _TEAM.launch
         elif place.type == "cuda":
             from lanewise.runtime.cuda import cuda_device
@@ -65,6 +70,20 @@ class Tensors(Library):
             )
         else:
             raise TypeError(f"got a tensor on {place}, but takes CPU and CUDA tensors")
+
+    @property
+    def array_class(self) -> type:  # type: ignore[override]
+        """A tracer is a tensor only to Python's `isinstance`: C++ would go on to read its data."""
+        asker = sys._getframe(2)
+        module = asker.f_globals.get("__name__", "")
+        if module == torch.autograd.function.__name__:
+            raise refusal(
+                "a kernel cannot call a torch.autograd.Function",
+                "Call it outside, or steer the gradient with `lanewise.straight_through`.",
+            )
+        if module.startswith("torch."):
+            return Tracer
+        return Tensor if asker.f_lasti in _isinstance_calls(asker.f_code) else Tracer
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, Tensor)
@@ -112,17 +131,13 @@ class Tensors(Library):
         addresses = [0 if type(buffer) is int else buffer.data_ptr() for buffer in buffers]
         self.launch_at(executable, scalars, addresses)
 
-    def is_plain(self, tensor: Tensor) -> bool:
-        """Whether the tensor's values lie in this device's memory just as its strides say."""
+    def plain(self, tensor: Tensor) -> Tensor:
+        """The tensor, or a copy if it is lazy, a sparse gradient, or a CPU scalar beside a GPU."""
         try:
             has_memory = tensor.data_ptr() or not tensor.numel()
         except RuntimeError:
-            return False
-        return bool(has_memory) and not tensor.is_neg() and tensor.device == self.place
-
-    def plain(self, tensor: Tensor) -> Tensor:
-        """The tensor, or a copy if it is lazy, a sparse gradient, or a CPU scalar beside a GPU."""
-        if self.is_plain(tensor):
+            has_memory = False
+        if has_memory and tensor.is_cpu is self._is_cpu and not tensor.is_neg():
             return tensor
         if tensor.layout is not torch.strided:
             return tensor.to_dense()
@@ -132,6 +147,18 @@ class Tensors(Library):
             "a tensor has no memory of its own: its storage was freed, or it belongs to a "
             "torch.func transform, for which `lanewise.grad` and broadcasting stand in"
         )
+
+
+@lru_cache(maxsize=256)
+def _isinstance_calls(code: CodeType) -> set[int]:
+    """The offsets of the instructions that call `isinstance`. A call starts where its name does."""
+    placed = [
+        (each, (each.positions.lineno, each.positions.col_offset))
+        for each in dis.get_instructions(code)
+        if each.positions and each.positions.col_offset is not None
+    ]
+    starts = {start for each, start in placed if each.argval == "isinstance"}
+    return {each.offset for each, start in placed if "CALL" in each.opname and start in starts}
 
 
 def _as_tensor(value: Any) -> Tensor:

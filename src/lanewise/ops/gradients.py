@@ -17,7 +17,7 @@ from lanewise.ops.reductions import extremes, sums
 from lanewise.ops.signatures import ANY
 from lanewise.passes.differentiate import pull_back
 from lanewise.trace.context import Trace, literal
-from lanewise.trace.guards import declare_pure
+from lanewise.trace.purity import declare_pure
 from lanewise.trace.term import BROADCAST, Term, Typing
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL
@@ -219,7 +219,7 @@ def _variable(x: Any, numbers: bool) -> Tracer | None:
         return None
     if type(x) is float:
         x = operand(np.float64(x))
-    elif isinstance(x, np.generic | np.ndarray) or hasattr(x, "requires_grad"):
+    elif hasattr(x, "dtype"):
         x = operand(x)
     if type(x) is not Tracer or not x.type.is_float:
         return None

@@ -15,7 +15,7 @@ import lanewise as lw
 from lanewise.interop.numpy_spellings.table import Translation, unsupported
 from lanewise.interop.torch_spellings.table import in_place, spells
 from lanewise.ops.definition import operand
-from lanewise.trace.guards import declare_pure
+from lanewise.trace.purity import declare_pure
 from lanewise.trace.tracer import Tracer
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805

@@ -16,7 +16,7 @@ from lanewise.interop.numpy_spellings.table import Translation, translate, unkno
 from lanewise.ops.definition import operand
 from lanewise.trace.context import ACTIVE
 from lanewise.trace.errors import missing_attribute
-from lanewise.trace.guards import declare_pure
+from lanewise.trace.purity import declare_pure
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64, ElementType
 from lanewise.types.promotion import PYTHON_TYPES

@@ -1,12 +1,15 @@
 """Gradients.
 
-A forward and a backward pass, given the gradient of the result. lanewise and PyTorch both go
-through PyTorch's autograd, and PyTorch has its own fused `mish`, `gelu` and `silu`. JAX gets both
-passes in one compiled call, so it may share work between them as no training step can. Rows have
-1,024 elements.
+A forward and a backward pass, given the gradient of the result, on rows of 1,024 elements. In the
+first table the kernel is PyTorch's own line under the decorator, called through autograd. In the
+second it is the textbook formula on NumPy arrays, called as `f(x)` and `f.backward(dy, x)`.
+
+The peers are the same in both. PyTorch has its own fused `mish`, `gelu` and `silu`. JAX gets both
+passes in one compiled call, so it shares work between them as a step through a deep network cannot.
 """
 
 from functools import partial
+from itertools import product
 
 import ml_dtypes
 import numpy as np
@@ -19,6 +22,12 @@ from benchmarks.setting import ALL_THREADS, Setting
 
 SETTINGS = [Setting(), Setting(threads=ALL_THREADS)]
 ROW = 1024
+NUMPY_FORMS = {
+    "mish": lambda x: x * np.tanh(lw.softplus(x)),
+    "tanh-GELU": lambda x: 0.5 * x * (1 + np.tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))),
+    "SwiGLU": lambda gate, x: lw.silu(gate) * x,
+    "logsumexp": lambda x: lw.logsumexp(x, -1),
+}
 
 
 def torch_forms(torch):
@@ -53,6 +62,11 @@ def through_autograd(name, wrap, dy, *inputs):
     return step
 
 
+def on_numpy_arrays(name, dy, *inputs):
+    function = lw.kernel(NUMPY_FORMS[name])
+    return lambda: (function(*inputs), function.backward(dy, *inputs))
+
+
 def in_one_jit(name, jax):
     def step(dy, *inputs):
         y, pull_back = jax.vjp(jax_forms(jax)[name], *inputs)
@@ -69,17 +83,21 @@ def draw(name, size, dtype, rng):
 
 def cases(setting):
     wrappers = {"torch": lambda f: f, "torch.compile": peers.torch_compile}
-    for name in ("mish", "tanh-GELU", "SwiGLU", "logsumexp"):
-        contenders = {who: partial(through_autograd, name, wrap) for who, wrap in wrappers.items()}
-        for dtype in map(np.dtype, (np.float32, ml_dtypes.bfloat16)):
-            for size in (2**16, 2**22):
-                yield Case(
-                    "Forward and backward",
-                    name,
-                    f"{dtype.name}, {power_of_two(size)}",
-                    inputs=partial(draw, name, size, dtype),
-                    lanewise=partial(through_autograd, name, lw.kernel),
-                    peers=contenders | peers.jax_jit(partial(in_one_jit, name)),
-                    # The peers round bfloat16 at each step.
-                    tolerance=0.25 if dtype.itemsize == 2 else None,
-                )
+    dtypes = map(np.dtype, (np.float32, ml_dtypes.bfloat16))
+    for name, dtype, size in product(NUMPY_FORMS, dtypes, (2**16, 2**22)):
+        theirs = {who: partial(through_autograd, name, wrap) for who, wrap in wrappers.items()}
+        ours = {
+            "Through autograd": partial(through_autograd, name, lw.kernel),
+            "On NumPy arrays": partial(on_numpy_arrays, name),
+        }
+        for table, contender in ours.items():
+            yield Case(
+                table,
+                name,
+                f"{dtype.name}, {power_of_two(size)}",
+                inputs=partial(draw, name, size, dtype),
+                lanewise=contender,
+                peers=theirs | peers.jax_jit(partial(in_one_jit, name)),
+                # The peers round bfloat16 at each step.
+                tolerance=0.25 if dtype.itemsize == 2 else None,
+            )

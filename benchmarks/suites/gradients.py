@@ -6,6 +6,9 @@ second it is the textbook formula on NumPy arrays, called as `f(x)` and `f.backw
 
 The peers are the same in both. PyTorch has its own fused `mish`, `gelu` and `silu`. JAX gets both
 passes in one compiled call, so it shares work between them as a step through a deep network cannot.
+
+The last table times a whole feed-forward block, two matrix products with the activation between
+them, where a second thread pool would compete with PyTorch's for the cores.
 """
 
 from functools import partial
@@ -21,7 +24,7 @@ from benchmarks.data import power_of_two
 from benchmarks.setting import ALL_THREADS, Setting
 
 SETTINGS = [Setting(), Setting(threads=ALL_THREADS)]
-ROW = 1024
+ROW, WIDTH = 1024, 64
 NUMPY_FORMS = {
     "mish": lambda x: x * np.tanh(lw.softplus(x)),
     "tanh-GELU": lambda x: 0.5 * x * (1 + np.tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))),
@@ -81,6 +84,19 @@ def draw(name, size, dtype, rng):
     return [rng.normal(0, 2, shape).astype(dtype) for shape in shapes]
 
 
+def between_products(name, wrap, x, first, second):
+    import torch
+
+    activation = wrap(torch_forms(torch)[name])
+    x, first, second = map(peers.to_torch, (x, first, second))
+    return lambda: activation(x @ first) @ second
+
+
+def draw_block(rows, rng):
+    shapes = (rows, WIDTH), (WIDTH, ROW), (ROW, WIDTH)
+    return [rng.normal(0, 0.5, shape).astype(np.float32) for shape in shapes]
+
+
 def cases(setting):
     wrappers = {"torch": lambda f: f, "torch.compile": peers.torch_compile}
     dtypes = map(np.dtype, (np.float32, ml_dtypes.bfloat16))
@@ -101,3 +117,12 @@ def cases(setting):
                 # The peers round bfloat16 at each step.
                 tolerance=0.25 if dtype.itemsize == 2 else None,
             )
+    for name, size in product(("mish", "tanh-GELU"), (2**16, 2**20)):
+        yield Case(
+            "Between two matrix products",
+            f"{name}, {power_of_two(size)}",
+            inputs=partial(draw_block, size // ROW),
+            lanewise=partial(between_products, name, lw.kernel),
+            peers={who: partial(between_products, name, wrap) for who, wrap in wrappers.items()},
+            elements=size,
+        )

@@ -1,8 +1,10 @@
 """Tensors in and out, and autograd."""
 
 import multiprocessing
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -327,6 +329,30 @@ def test_check_nans():
     lw.log(x)
     with lw.check_nans(), pytest.raises(FloatingPointError, match=r"log .* \(1,\)"):
         lw.log(x)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are counted in /proc")
+def test_pytorchs_threads_do_the_work():
+    code = """
+import os, torch, lanewise as lw
+torch.set_num_threads(2), lw.set_num_threads(2)
+x = torch.ones(2**22).exp()
+before = os.listdir("/proc/self/task")
+assert lw.exp(x).eq(lw.exp(x[0])).all() and os.listdir("/proc/self/task") == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_example_trains_as_plain_pytorch_does():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_quantized.py"))
+    plain, ours = (
+        example["train"](example[name], steps=60, points=256, width=32)
+        for name in ("plain_activation", "fused_activation")
+    )
+    # The runs drift apart once a last bit has tipped one rounding to the other level.
+    np.testing.assert_allclose(ours[:3], plain[:3], rtol=1e-3)
+    np.testing.assert_allclose(ours, plain, atol=0.03)
+    assert ours[-1] < ours[0] / 5
 
 
 def _sum_of_exponentials(x):

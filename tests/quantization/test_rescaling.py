@@ -30,7 +30,8 @@ def test_quantize_multiplier():
     fractions = [0.5, 0.5 + 2**-32, 0.5 + 2**-32 - 2**-53, 1 - 2**-32, 1 - 2**-32 - 2**-53]
     r = np.outer([*fractions, *rng.uniform(0.5, 1, 50)], 2.0 ** np.arange(-35, 35)).ravel()
     r = np.concatenate([r, -r, [0.0, -0.0, 5e-324, 1e308]])
-    for result, expected in zip(lw.quantize_multiplier(r), np.transpose([*map(split, r)])):
+    pairs = np.transpose([*map(split, r)])
+    for result, expected in zip(lw.quantize_multiplier(r), pairs, strict=True):
         assert_exact(result, expected, "int32")
     assert lw.quantize_multiplier(0.3) == split(0.3)
     assert lw.quantize_multiplier(np.float32(0.3)) == split(float(np.float32(0.3)))

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -53,11 +54,14 @@ def test_integers_around_every_power_of_two(dtype):
     check(*samples.all_combinations(values, 2))
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "int64"])
-@pytest.mark.parametrize("divisor", [0, 1, 7, 64, -1, -7])
-def test_a_literal_divisor(divisor, dtype):
-    if divisor < np.iinfo(dtype).min:
-        pytest.skip("the divisor does not fit the type")
+@pytest.mark.parametrize(
+    ("dtype", "divisor"),
+    [
+        *product(["int8", "int32", "int64"], [0, 1, 7, 64, -1, -7]),
+        *product(["uint16", "uint32", "uint64"], [0, 7, 64]),
+    ],
+)
+def test_a_literal_divisor(dtype, divisor):
     x = np.append(
         of_every_length(np.random.default_rng(0), dtype, 1000), samples.edge_values(dtype)
     )
@@ -92,3 +96,9 @@ def test_divmod(dtype):
     for pair in (lw.divmod(x, y), lw.kernel(lambda x, y: divmod(x, y))(x, y)):
         for actual, expected in zip(pair, np.divmod(x, y), strict=True):
             assert_same(actual, expected)
+
+
+def test_gradients_of_the_remainders():
+    x, y, ones = np.array([-7.0, 7.0]), np.array([3.0, 3.0]), np.ones(2)
+    assert np.array(lw.fmod.backward(ones, x, y)).tolist() == [[1, 1], [2, -2]]
+    assert np.array(lw.remainder.backward(ones, x, y)).tolist() == [[1, 1], [3, -2]]

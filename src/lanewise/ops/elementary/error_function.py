@@ -31,6 +31,7 @@ from lanewise.ir.primitives import copysign, fma, greater, ldexp, lesser, lookup
 from lanewise.ir.value import Operand, Value
 from lanewise.ops.definition import op
 from lanewise.ops.signatures import FLOATS
+from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType
 
 __all__ = ["erf", "erfc", "gelu"]
@@ -43,8 +44,8 @@ def erf(x: Value) -> Value:
     """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
     # Eight pieces of equal width. The first is an odd series, which keeps tiny results accurate.
     end = ERF_END[x.type]
-    a = lesser(end * 0.999, abs(x))
-    position = fma(a, 1 / end, 1)
+    a = lesser(end * 0.999, abs(x))  # Just inside the last piece.
+    position = fma(a, 1 / end, 1)  # In [1, 2), so its first three fraction bits tell the piece.
     piece = position.bits >> x.type.fraction_bits - 3
     centre, value, *slope = (lookup(table, piece, x.type) for table in ERF_PIECES[x.type])
     first, h = position < 1.125, a - centre
@@ -71,7 +72,7 @@ def gelu(x: Value) -> Value:
 def _(x: Value, element: ElementType) -> Value:
     end, _, _ = ROUGH_ENDS[element]
     a = lesser(end, abs(x))
-    piece = fma(a, 7 / end, 2.0**x.type.fraction_bits).bits
+    piece = fma(a, 7 / end, 2.0**x.type.fraction_bits).bits  # Rounds to the nearest seventh.
     return copysign(a * polynomial(a, [lookup(t, piece, x.type) for t in ROUGH_ERF[element]]), x)
 
 
@@ -90,14 +91,21 @@ def _(x: Value, element: ElementType) -> Value:
     return fma(-a, tail, greater(-0.0, x))
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: -2 * dy * x * y)
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: -2 * dy * (x * y))
 def _erf_slope(x: Value) -> Value:
     """2 exp(-x^2) / sqrt(pi)."""
     a, _ = _locate(x, ERFC_LAYOUT[x.type])
     return _times_gaussian(2 / math.sqrt(math.pi), a, a)
 
 
-@op(FLOATS, ulp=8, derivative=lambda dy, y, x: dy * (2 - x * x) * _erf_slope(x * 0.5**0.5) / 8**0.5)
+def _gelu_curvature(dy: Tracer, y: Tracer, x: Tracer) -> Tracer:
+    """dy (2 - x^2) phi(x), in an order that cannot overflow."""
+    density = _erf_slope(x * math.sqrt(0.5)) / math.sqrt(8)
+    curvature: Tracer = dy * (2 * density - x * (x * density))
+    return curvature
+
+
+@op(FLOATS, ulp=8, derivative=_gelu_curvature)
 def _gelu_slope(x: Value) -> Value:
     """Phi(x) + x phi(x), whose values at x and -x add up to 1."""
     a, piece = _locate(x, NORMAL_LAYOUT[x.type])

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from lanewise.codegen.access import Access
 from lanewise.codegen.evaluate import leaves
-from lanewise.codegen.fold_loop import FoldLoop, Method, fold_words
+from lanewise.codegen.fold.loop import FoldLoop, Method, fold_words
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import Axis
-from lanewise.codegen.quads import QUAD, is_transposed
+from lanewise.codegen.fold.quads import QUAD, is_transposed
 from lanewise.ir.node import Node, constant_node, postorder
 from lanewise.passes.program import Fold, Program, fold_leaves, merging
 from lanewise.runtime.layout import Layout, memory_order, merged_axes
@@ -27,9 +27,10 @@ from lanewise.types.element import BOOL, ElementType
 
 _FEW_LANES = 8
 """An axis shorter than this wastes too much of a vector."""
-_SHORT_ROW = 64
+_SHORT_ROW = 48
 """Up to this length, transposing rows costs less than combining each one's lanes."""
-_STRIP = 1024
+_STRIP = 4096
+_LONGEST_SCAN_PIECE = 1024
 _TASKS = 256
 """With fewer strips or rows than this, the folded axis is cut into pieces for threads to share."""
 _TASK_ELEMENTS = 16_384
@@ -154,7 +155,7 @@ class _Planner:
             yield self.call(work, "scan")
             return
         # An odd multiple of four, so that the lanes' addresses fall in different cache sets.
-        length = min(math.isqrt(steps), _STRIP) & -(2 * QUAD) | QUAD
+        length = min(math.isqrt(steps), _LONGEST_SCAN_PIECE) & -(2 * QUAD) | QUAD
         states = self.states(work, steps // length + 1)
 
         totals = _into(work, states)

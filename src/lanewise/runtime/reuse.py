@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from lanewise.ir.node import Node, postorder
 from lanewise.passes.program import Program, Stage, substituted
+from lanewise.runtime.layout import memory_order
 from lanewise.runtime.plan import PlacedStage
 
 _WORTH_PARKING = 12
@@ -30,6 +31,11 @@ def _parked(
     if not (fold and sweep) or sweep.kind != "reduce" or second.stage.fold:
         return first, second
     if first.shape != second.shape or fold.is_settled or second.is_callers[0]:
+        return first, second
+
+    # Working in place on short, ragged rows stalls: each row's load overlaps the last one's store.
+    row = second.shape[memory_order(second.shape, second.writes[:1])[0]] if second.shape else 1
+    if 4 < row < 64 and row % 16:
         return first, second
 
     element = program.buffers[output.buffer].type

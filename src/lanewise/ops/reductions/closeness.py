@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from lanewise.ir.primitives import is_nan, select
-from lanewise.ir.value import Value
-from lanewise.ops.comparison import distance, equal, isclose
+from lanewise.ir.value import Value, constant
+from lanewise.ops.comparison import distance, equal, isclose, not_equal
 from lanewise.ops.definition import builtin, op
 from lanewise.ops.reductions import extremes, sums
-from lanewise.ops.reductions.extremes import Extreme, Winner
-from lanewise.ops.reductions.folding import Reduction, positions, reduce, squeezed
+from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed
 from lanewise.ops.signatures import COMPARISON
-from lanewise.trace.monoid import parts
+from lanewise.trace.monoid import Monoid, State, parts
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer, operand_type
-from lanewise.types.element import FLOAT64, ElementType, signed
+from lanewise.types.element import FLOAT64, INT64, ElementType, signed
 
 __all__ = ["Comparison", "allclose", "compare"]
 
@@ -28,7 +27,7 @@ Index = tuple[int, ...] | None
 @Reduction
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     """Whether `isclose` holds everywhere. It stops at the first mismatch."""
-    return extremes.all(isclose(a, b, rtol, atol, equal_nan))
+    return extremes.all(rarely(not_equal(a, b), isclose(a, b, rtol, atol, equal_nan), True))
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,27 @@ def _rank(x: Value, element: ElementType) -> Value:
     return select(bits < 0, int(bits.type.min) - bits, bits)
 
 
+@dataclass(frozen=True)
+class _Worst(Monoid):
+    """The first largest of (error, position) pairs. A NaN beats any number."""
+
+    @property
+    def result(self) -> ElementType:
+        return FLOAT64
+
+    def identity(self) -> State:
+        return constant(0, FLOAT64), constant(int(INT64.max), INT64)
+
+    def combine(self, earlier: State, later: State) -> State:
+        (a, i), (b, j) = earlier, later
+
+        def beats(a: Value, b: Value) -> Value:
+            return ~(a <= b) & ~is_nan(b)
+
+        replaces = beats(b, a) | (~beats(a, b) & (j < i))
+        return select(replaces, b, a), select(replaces, j, i)
+
+
 @builtin
 def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple[Any, ...]:
     """The count of mismatches, then each kind's largest error and its flat position."""
@@ -98,7 +118,7 @@ def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple
     index = positions(close, axes)
     for unit in ("absolute", "relative", "ulp"):
         error = _error(a, b, unit=unit, element=element, equal_nan=equal_nan)
-        for part in parts(Winner(Extreme(FLOAT64, largest=True))):
+        for part in parts(_Worst()):
             found.append(squeezed(reduce(part, [error, index], axes), axes, keepdims=False))
     return tuple(found)
 
@@ -114,5 +134,5 @@ def compare(
     fields: list[Any] = []
     for error, position in zip(worst[::2], worst[1::2], strict=True):
         index = tuple(map(int, np.unravel_index(int(position), shape))) if size else None
-        fields += [float(error) if size else 0.0, index]
+        fields += [float(error), index]
     return Comparison(size, int(mismatches), *fields)

@@ -25,7 +25,7 @@ from lanewise.ops.reductions.sums import count_true
 from lanewise.ops.selection import where
 from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import BOOL, INT64, ElementType
+from lanewise.types.element import BOOL, INT32, INT64, ElementType
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "min"]
 
@@ -66,35 +66,14 @@ class Extreme(Monoid):
 
     def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
         (x,) = operands
-        wins = (x == y) | isnan(x)
+        wins = _wins(x, y)
         ties = count_true(wins, over.axes, x.type).to(dy.type)
         return (where(wins, dy / ties, 0),)
 
 
-@dataclass(frozen=True)
-class Winner(Monoid):
-    """The position of the first extreme among (value, position) pairs. A NaN beats any number."""
-
-    extreme: Extreme
-
-    @property
-    def result(self) -> ElementType:
-        return INT64
-
-    def identity(self) -> State:
-        return *self.extreme.identity(), constant(int(INT64.max), INT64)
-
-    def combine(self, earlier: State, later: State) -> State:
-        (a, i), (b, j) = earlier, later
-
-        def beats(a: Value, b: Value) -> Value:
-            return ~(a <= b if self.extreme.largest else a >= b) & ~is_nan(b)
-
-        replaces = beats(b, a) | (~beats(a, b) & (j < i))
-        return select(replaces, b, a), select(replaces, j, i)
-
-    def finish(self, state: State) -> Value:
-        return state[1]
+def _wins(x: Tracer, extreme: Tracer) -> Tracer:
+    wins: Tracer = (x == extreme) | isnan(x)
+    return wins
 
 
 def _extreme(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Tracer:
@@ -125,8 +104,11 @@ def _winner(name: str, x: Any, axis: int | None, keepdims: bool, largest: bool) 
     axes = axes_of(name, x, None) if axis is None else (axis_of(name, x, axis),)
     if not count(x, axes):
         raise ValueError(f"attempt to get {name} of an empty sequence")
-    monoid = Winner(Extreme(x.type, largest))
-    return squeezed(reduce(monoid, [x, positions(x, axes)], axes), axes, keepdims)
+    wins = _wins(x, reduce(Extreme(x.type, largest), [x], axes))
+    index = INT32 if count(x, axes) <= INT32.max else INT64
+    candidates = where(wins, positions(x, axes).to(index), int(index.max))
+    first = reduce(Extreme(index, largest=False), [candidates], axes)
+    return squeezed(first.to(INT64), axes, keepdims)
 
 
 @Reduction

@@ -9,9 +9,10 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from lanewise.ir.primitives import select
+from lanewise.ir.primitives import rare, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import Builtin, op, operand
+from lanewise.ops.selection import where
 from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.monoid import Monoid, Over
 from lanewise.trace.term import INDEX, REDUCE, SCALAR, SCAN, Term, Typing
@@ -90,6 +91,16 @@ def positions(x: Tracer, axes: tuple[int, ...]) -> Tracer:
     """Each element's position among those that fold with it, in C order."""
     shape = tuple(n if axis in axes else 1 for axis, n in enumerate(x.shape))
     return Tracer(x.trace, x.trace.term(INDEX, (), INT64, shape))
+
+
+@op(where.operation.signature, derivative=where.operation.derivatives)
+def _rarely(condition: Value, a: Value, b: Value) -> Value:
+    return rare(condition, a, b)
+
+
+def rarely(condition: Tracer, a: Any, b: Any) -> Any:
+    """`where`, but a vector in which the condition never holds skips the work for `a`."""
+    return _rarely(condition, a, b)
 
 
 def _narrowing(promotion: Any, operands: Any, options: Any) -> Typing:

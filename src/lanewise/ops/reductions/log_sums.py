@@ -21,7 +21,7 @@ from lanewise.ir.value import Value
 from lanewise.ops.arithmetic import fma, sign
 from lanewise.ops.definition import op
 from lanewise.ops.elementary.exponential import exp
-from lanewise.ops.elementary.logarithm import log1p
+from lanewise.ops.elementary.logarithm import log, log1p
 from lanewise.ops.reductions.extremes import Extreme
 from lanewise.ops.reductions.folding import (
     Axis,
@@ -29,6 +29,7 @@ from lanewise.ops.reductions.folding import (
     array,
     as_result,
     axes_of,
+    rarely,
     reduce,
     squeezed,
 )
@@ -126,10 +127,17 @@ def _total(terms: Tracer, axes: tuple[int, ...]) -> Tracer:
     return reduce(monoid, [terms], axes)
 
 
-def _peak_and_excess(x: Tracer, axes: tuple[int, ...]) -> tuple[Tracer, Tracer]:
+def _peak_and_excess(
+    x: Tracer, axes: tuple[int, ...], is_needed: Tracer | None = None
+) -> tuple[Tracer, Tracer]:
     """The peak, and log(sum(e^(x - peak))). The peak's own 1 is left out, to hide no tiny term."""
-    peak = _peak(x, axes)
-    rest, ties = _total(_term_off_peak(x, peak), axes), count_true(x == peak, axes, x.type)
+
+    def if_needed(value: Any, otherwise: Any) -> Any:
+        return value if is_needed is None else rarely(is_needed, value, otherwise)
+
+    peak = _peak(if_needed(x, 0), axes)
+    rest = _total(if_needed(_term_off_peak(x, peak), 0), axes)
+    ties = count_true(if_needed(x == peak, True), axes, x.type)
     return peak, log1p(fma(rest, _rescaling(peak), ties.to(FLOAT64) - 1))
 
 
@@ -228,9 +236,37 @@ def logmatmulexp(a: Any, b: Any) -> Any:
         raise ValueError(f"logmatmulexp: cannot multiply shapes {a.shape} and {b.shape}")
     if b.ndim == 1:
         return as_result(logsumexp(a + b, -1), element)
-    if a.ndim > 1:
-        b = b.reindex([*range(b.ndim - 2), None, b.ndim - 2, b.ndim - 1])
-    return as_result(logsumexp(a.reindex([*range(a.ndim), None]) + b, -2), element)
+    if a.ndim == 1:
+        return as_result(logsumexp(a.reindex([0, None]) + b, -2), element)
+    rank = max(a.ndim, b.ndim) + 1
+    rows = a.reindex([*[None] * (rank - 1 - a.ndim), *range(a.ndim), None])
+    columns = b.reindex(
+        [*[None] * (rank - 1 - b.ndim), *range(b.ndim - 2), None, b.ndim - 2, b.ndim - 1]
+    )
+    axes = (rank - 2,)
+    quick, is_good = _through_product(rows, columns, axes)
+    return squeezed(
+        as_result(where(is_good, quick, _about_own_peak(rows + columns, axes, ~is_good)), element),
+        axes,
+        False,
+    )
+
+
+def _through_product(a: Tracer, b: Tracer, axes: tuple[int, ...]) -> tuple[Tracer, Tracer]:
+    """log(e^a @ e^b) in float64, with one exponential per operand, and where it can be trusted."""
+    shifts = [_shift(_peak(x, axes)).to(FLOAT64) for x in (a, b)]
+    left, right = (_term(x.to(FLOAT64), shift) for x, shift in zip((a, b), shifts, strict=True))
+    product, shift = reduce(float_sum(a.type), [left * right], axes), shifts[0] + shifts[1]
+    result = shift + log(product)
+    # Terms that underflowed must not have mattered, and the last sum must not have cancelled.
+    spare_bits = 1 if a.type is FLOAT64 else 20
+    is_large = abs(result) >= (abs(shift) + 1) * 2.0**-spare_bits
+    return result, (product > 2.0**-900) & is_large
+
+
+def _about_own_peak(x: Tracer, axes: tuple[int, ...], is_needed: Tracer) -> Tracer:
+    peak, excess = _peak_and_excess(x, axes, is_needed)
+    return peak + excess
 
 
 _BOTTOU = (1, 0.125, 0.0078125, 0.00032552083, 1.0172526e-5)

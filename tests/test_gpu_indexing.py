@@ -77,3 +77,11 @@ def test_folding_nothing(axis):
     empty = np.zeros((0, 10), np.float32)
     assert_same_bits(on_simulated_gpu(lw.sum, empty, axis), empty.sum(axis))
     assert_same_bits(on_simulated_gpu(lw.cumsum, empty, axis), empty.cumsum(axis))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_large_16_bit_function_is_looked_up_in_a_table(dtype):
+    kernel = lw.kernel(lambda x, a: x * np.tanh(np.log1p(np.exp(a * x))))
+    x = np.arange(2**22 + 5).astype(np.uint16).view(dtype)
+    assert kernel.inspect(x, 0.5, form="ptx").count(".entry") == 2
+    assert_same_bits(on_simulated_gpu(kernel, x, 0.5), kernel(x, 0.5))

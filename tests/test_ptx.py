@@ -2,7 +2,9 @@
 
 import re
 import subprocess
+import sys
 from collections import defaultdict
+from importlib import import_module
 from importlib.metadata import files
 from itertools import count
 
@@ -65,3 +67,17 @@ def test_dense_data_moves_sixteen_bytes_at_a_time(dtype, tmp_path):
 def test_reductions_and_scans(fold, axis, tmp_path):
     ptx = lw.kernel(FOLDS[fold][0]).inspect(np.ones((100, 100), np.float32), axis, form="ptx")
     assert_exact_and_assembles(ptx, tmp_path)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cuda", None)
+    monkeypatch.delitem(sys.modules, "lanewise.runtime.cuda", raising=False)
+    with pytest.raises(ImportError, match="`cuda12` or `cuda13` extra"):
+        import_module("lanewise.runtime.cuda")
+
+
+@pytest.mark.filterwarnings("ignore:cuda-bindings")
+def test_a_missing_driver_or_device_is_named():
+    pytest.importorskip("cuda.core")
+    with pytest.raises(RuntimeError, match="cannot reach GPU 99 through the CUDA driver"):
+        import_module("lanewise.runtime.cuda").cuda_device(99)

@@ -60,3 +60,10 @@ def test_more_than_two_to_the_32_elements():
     y = lw.negative(x)
     assert torch.equal(y, -x)
     assert torch.equal(lw.add(x[: 2**32].view(2, -1).T, x[:2]), x[: 2**32].view(2, -1).T + 1)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_large_16_bit_function(dtype):
+    kernel = lw.kernel(lambda x, a: x * lw.tanh(lw.log1p(lw.exp(a * x))))
+    x = np.arange(2**22 + 5).astype(np.uint16).view(dtype)
+    assert_same_bits(Torch.get(kernel(Torch.put(x), 0.5)), kernel(x, 0.5))

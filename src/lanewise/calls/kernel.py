@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Container, Hashable
 from importlib import import_module
 from types import FunctionType
@@ -86,7 +87,10 @@ class Kernel:
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         """Send a call to whatever handles its kinds of array."""
-        kinds = frozenset(map(type, leaves((args, kwargs))))
+        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+            # torch.compile must call a kernel as it is, and not trace what is behind it.
+            return torch.compiler.disable(Kernel.dispatch)(self, *args, **kwargs)
+        kinds = frozenset(map(type, leaves((*args, *kwargs.values()))))
         if Tracer in kinds:
             return self.apply(*args, **kwargs)
         if foreign := handler(kinds):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lanewise.approx.coefficients.exponential import EXP_CURVE, EXP_STEPS, LN_2
 from lanewise.approx.double_word import DoubleWord, ordered_sum, product_plus
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import fma, greater, ldexp, lookup
+from lanewise.ir.primitives import fma, greater, ldexp, lookup, select
 from lanewise.ir.value import Value
 from lanewise.types.element import ElementType
 from lanewise.types.encoding import encode
@@ -103,6 +103,11 @@ def split_exp2(x: Value) -> Exponential:
 def decay(x: Value, low: Value | None = None) -> Exponential:
     """e^(x + low) for any x <= 0."""
     return split_exp(greater(underflow_limit(x.type), x), low)
+
+
+def lifted_decay(x: Value) -> Value:
+    """LIFT e^x for any x <= 0. It is 0 or a normal number, and so never slow to work with."""
+    return select(x <= underflow_limit(x.type), 0, split_exp(x).normal(LIFT))
 
 
 def one_minus(power: Exponential) -> DoubleWord:

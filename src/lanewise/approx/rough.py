@@ -50,9 +50,9 @@ def rough_half_expm1(x: Value, element: ElementType) -> Value:
     return fma(half, r * polynomial(r, ROUGH_EXP2M1[element]), half - 0.5)
 
 
-def rough_softplus_excess(x: Value) -> Value:
-    """ln(1 + e^-|x|) to 18 bits."""
-    power, rest = rough_exp_factors(-lesser(100, abs(x)), BFLOAT16, shift=32)
+def rough_softplus_excess(x: Value, element: ElementType) -> Value:
+    """ln(1 + e^-|x|)."""
+    power, rest = rough_exp_factors(-lesser(100, abs(x)), element, shift=32)
     return log1p_of_small(power * rest).high
 
 

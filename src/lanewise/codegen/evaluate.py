@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
-from functools import reduce
 
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions.portable import Target
@@ -68,14 +67,13 @@ class Evaluator:
         return [result.value for result in results]
 
     def _any_lane(self, condition: Node, scope: Mapping[Node, Copies]) -> Register:
-        # As chains of "and not", which AVX-512 folds into the comparisons themselves.
         def alternatives(node: Node) -> tuple[Node, ...]:
             is_split = node.primitive == "or" and all(arg in scope for arg in node.args)
             return node.args if is_split else ()
 
         causes = [node for node in postorder([condition], alternatives) if not alternatives(node)]
         per_copy = zip(*(scope[node] for node in causes), strict=True)
-        needed = ~_all(_all(~mask for mask in masks) for masks in per_copy)
+        needed = self._target.either(per_copy)
         return self._target.any_lane(needed & self._active if self._active else needed)
 
     def _with_cheap_nodes_redone(
@@ -94,10 +92,6 @@ class Evaluator:
             elif node in scope and node.primitive != "constant":
                 inner[node] = list(map(self._target.opaque, scope[node]))
         return inner
-
-
-def _all(masks: Iterable[Register]) -> Register:
-    return reduce(Register.__and__, masks)
 
 
 def invariants(roots: Sequence[Node], fixed: Collection[Node]) -> list[Node]:

@@ -86,6 +86,8 @@ def _drop_constant(primitive: str, args: tuple[Node, ...], element: ElementType)
 def _cancel(primitive: str, args: tuple[Node, ...], element: ElementType) -> Node | None:
     if primitive in ("select", "rare") and args[1] is args[2]:
         return args[1]
+    if primitive == "abs" and args[0].primitive in ("abs", "negate"):
+        return Node("abs", args[0].args, element)
     if primitive not in ("view", "convert"):
         return None
     (x,) = args

@@ -10,6 +10,7 @@ from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import integers, shuffle, vector
 from lanewise.ir.node import Node
+from lanewise.types.element import BOOL
 
 _TABLE_BYTES = 64
 """The most that one `tbl` reads."""
@@ -22,9 +23,9 @@ class Neon(Target):
 
     def emit(self, node: Node, args: Sequence[Register]) -> Register:
         result = super().emit(node, args)
-        if node.primitive in ("less", "less_equal") and node.args[0].type.is_float:
+        if node.type is BOOL and node.primitive in ("less", "less_equal", "xor"):
             # LLVM merges `a < c or b < c` into one `fminnm`, which is wrong for a signalling
-            # NaN. It leaves a comparison alone if that has another use.
+            # NaN. It leaves a comparison, negated or not, alone if that has another use.
             result.function.module.declare("void", "llvm.fake.use", ["..."])
             result.function.do(f"call void (...) @llvm.fake.use({result})")
         return result

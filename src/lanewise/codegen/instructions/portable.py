@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
@@ -85,7 +86,7 @@ class Target:
         sizes = sizes or Counter(node.type.itemsize for node in nodes)
         # A register is filled by the narrowest type that does a fair share of the work.
         size = min(size for size, count in sizes.items() if 3 * count > max(sizes.values()))
-        widest = max(node.type.itemsize for node in nodes if node.primitive != "scalar")
+        widest = max((n.type.itemsize for n in nodes if n.primitive != "scalar"), default=8)
         size = max(size, widest // 4)
         registers_each = round(sum(max(s // size, 1) * n for s, n in sizes.items()) / sizes.total())
         copies = self.copies // registers_each // (1 + len(nodes) // 200)
@@ -104,6 +105,10 @@ class Target:
 
     def any_lane(self, mask: Register) -> Register:
         return mask.function.call("i1", f"llvm.vector.reduce.or.{suffix(mask)}", mask)
+
+    def either(self, groups: Iterable[Sequence[Register]]) -> Register:
+        """The lanes that are set in any mask of any group."""
+        return reduce(Register.__or__, (reduce(Register.__or__, masks) for masks in groups))
 
     def opaque(self, x: Register) -> Register:
         """`x`, hidden so that LLVM does not merge work on it with the same work done before."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions import high_products
 from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
@@ -88,6 +91,11 @@ class Avx512(Avx2):
 
     def masks_memory(self, element: ElementType) -> bool:
         return True
+
+    def either(self, groups: Iterable[Sequence[Register]]) -> Register:
+        # A comparison can "and" its result into a mask for nothing, but cannot "or" it.
+        neither = (reduce(Register.__and__, (~mask for mask in masks)) for masks in groups)
+        return ~reduce(Register.__and__, neither)
 
     def emit_ldexp(self, node: Node, x: Register, n: Register) -> Register:
         return _masked_intrinsic("scalef", node, (x, n))

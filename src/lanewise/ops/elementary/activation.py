@@ -1,33 +1,32 @@
 """The activation functions that are built on the logistic curve, and relu."""
 
-# Derivative rules name operations that are defined further down.
-# mypy: disable-error-code="has-type"
-
 from __future__ import annotations
 
-from lanewise.approx.exponential import LIFT, LOG2_E, decay, split_exp, underflow_limit
+from lanewise.approx.exponential import LIFT, LOG2_E, lifted_decay, split_exp, underflow_limit
 from lanewise.approx.logarithm import log1p_of_small
 from lanewise.approx.rough import rough_exp_factors, rough_softplus_excess
 from lanewise.ir.primitives import clamp, fma, greater, ldexp, lesser, rare, select
 from lanewise.ir.value import Operand, Value
 from lanewise.ops.definition import op
-from lanewise.ops.elementary.hyperbolic import _sech_squared, tanh
+from lanewise.ops.elementary.hyperbolic import tanh
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS, NUMBERS
 from lanewise.types.element import BFLOAT16, ElementType
 
 __all__ = ["log_sigmoid", "relu", "sigmoid", "silu", "softplus"]
 
-# Beyond this, e^-x is lost beside 1 in either type.
-_SATURATED = 50
+# Beyond this, x e^-x is lost beside 1 in either type.
+_SATURATED = 42
 # Below this, x e^x rounds to 0 in 16 bits.
 _NARROW_VANISHED = -97.7
+# Within 0.51 ULP, the shorter polynomial that bfloat16 needs does for float16 too.
+_ENOUGH = BFLOAT16
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (_sech_squared(x / 2) / 4), typical=(-10, 10))
+@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (y * sigmoid(-x)), typical=(-10, 10))
 def sigmoid(x: Value) -> Value:
     """The logistic function, 1 / (1 + e^-x)."""
-    t = decay(-abs(x)).normal(LIFT)
+    t = lifted_decay(-abs(x))
     return select(x < 0, t, LIFT) / (t + LIFT)
 
 
@@ -44,7 +43,7 @@ def softplus(x: Value) -> Value:
 
 @softplus.narrow
 def _(x: Value, element: ElementType) -> Value:
-    return greater(x, 0) + rough_softplus_excess(x)
+    return greater(x, 0) + rough_softplus_excess(x, _ENOUGH)
 
 
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * sigmoid(-x), typical=(-10, 10))
@@ -55,22 +54,19 @@ def log_sigmoid(x: Value) -> Value:
 
 @log_sigmoid.narrow
 def _(x: Value, element: ElementType) -> Value:
-    return lesser(x, -0.0) - rough_softplus_excess(x)
+    return lesser(x, -0.0) - rough_softplus_excess(x, _ENOUGH)
 
 
 def _softplus_excess(x: Value) -> Value:
     """ln(1 + e^-|x|)."""
-    return log1p_of_small(decay(-abs(x)).normal(LIFT) / LIFT).high
+    return log1p_of_small(lifted_decay(-abs(x)) / LIFT).high
 
 
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * _silu_slope(x), typical=(-10, 10))
 def silu(x: Value) -> Value:
     """x sigmoid(x), also called swish."""
-    result = x / (1 + split_exp(-lesser(_SATURATED, x)).normal())
-    # Where e^-x overflows, x e^x may still be a normal number, so it is scaled last.
-    held = _held(x)
-    power = split_exp(held)
-    return rare(x < -x.type.bias / LOG2_E, ldexp(held * power.unscaled(), power.n), result)
+    result = x / (1 + _exp_of_negative(x))
+    return rare(x < -x.type.bias / LOG2_E, _left_tail(x, 0), result)
 
 
 @silu.narrow
@@ -81,26 +77,30 @@ def _(x: Value, element: ElementType) -> Value:
 def _rough_gate(numerator: Operand, x: Value) -> Value:
     """numerator / (1 + e^-x) to 18 bits. Both sides are scaled down so that e^-x is finite."""
     scale = 2.0**-14
-    power, rest = rough_exp_factors(-clamp(x, _NARROW_VANISHED, _SATURATED), BFLOAT16, -14, scale)
+    power, rest = rough_exp_factors(-clamp(x, _NARROW_VANISHED, _SATURATED), _ENOUGH, -14, scale)
     return numerator * scale / fma(power, rest, scale)
 
 
 @op(
     FLOATS,
-    derivative=lambda dy, y, x: dy * (_sech_squared(x / 2) * (0.5 - x / 4 * tanh(x / 2))),
+    derivative=lambda dy, y, x: dy * (sigmoid(x) * sigmoid(-x) * (2 - x * tanh(x / 2))),
 )
 def _silu_slope(x: Value) -> Value:
-    # With t = e^-|x|, the numerator is t (1 + x + t) on the left and 1 + t (1 + x) on the right.
-    x = _held(x)
-    power = split_exp(-abs(x))
-    t = power.rounded()
-    left = ldexp(((1 + x) + t) * power.unscaled(), power.n)
-    return select(x < 0, left, fma(t, 1 + x, 1)) / fma(t, t + 2, 1)
+    e = _exp_of_negative(x)
+    slope = fma(e, 1 + lesser(_SATURATED, x), 1) / ((1 + e) * (1 + e))
+    return rare(x < -_SATURATED, _left_tail(x, 1), slope)
 
 
-def _held(x: Value) -> Value:
-    """x, held to where x e^-|x| has not yet rounded to 0."""
-    return clamp(x, underflow_limit(x.type) - 10, _SATURATED)
+def _exp_of_negative(x: Value) -> Value:
+    """e^-x where that is finite, but never far below what is lost beside 1."""
+    return split_exp(-lesser(_SATURATED, x)).normal()
+
+
+def _left_tail(x: Value, offset: int) -> Value:
+    """(x + offset) e^x. That may be a normal number where e^x is not, so it is scaled last."""
+    x = greater(underflow_limit(x.type) - 10, x)
+    power = split_exp(x)
+    return ldexp((x + offset) * power.unscaled(), power.n)
 
 
 @op(NUMBERS, derivative=lambda dy, y, x: where(x > 0, dy, 0), typical=(-10, 10))

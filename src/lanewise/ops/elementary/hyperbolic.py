@@ -1,8 +1,5 @@
 """The hyperbolic functions and their inverses."""
 
-# Derivative rules name operations that are defined further down.
-# mypy: disable-error-code="has-type"
-
 from __future__ import annotations
 
 import math
@@ -15,7 +12,7 @@ from lanewise.approx.coefficients.hyperbolic import (
 )
 from lanewise.approx.coefficients.rough import ROUGH_TANH, ROUGH_TANH_LIMIT
 from lanewise.approx.double_word import DoubleWord, ordered_sum, product_plus
-from lanewise.approx.exponential import LIFT, decay, overflow_limit, split_exp
+from lanewise.approx.exponential import LIFT, lifted_decay, overflow_limit, split_exp
 from lanewise.approx.logarithm import log_plus, log_terms
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp_factors, rough_half_expm1, rough_log
@@ -94,8 +91,10 @@ def tanh(x: Value) -> Value:
     c, t = (lookup(table, index, x.type) for table in TANH_ANCHORS[x.type])
     r = a - c
     # tanh(a) = t + (1 - t^2) r / (1 + e), where e = t r + (r coth(r) - 1) is a fraction.
-    numerator, denominator = (polynomial(r * r, side) for side in TANH_FRACTION[x.type])
-    e = r * fma(r, numerator, t * denominator)
+    # e can do with a rough r, and one that is never tiny keeps clear of slow subnormals.
+    rough = r + float(x.type.eps) ** 1.5
+    numerator, denominator = (polynomial(rough * rough, side) for side in TANH_FRACTION[x.type])
+    e = rough * fma(rough, numerator, t * denominator)
     return copysign(fma(fma(-t, t, 1), fma(-r, e / (denominator + e), r), t), x)
 
 
@@ -109,7 +108,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, derivative=lambda dy, y, x: dy * (-2 * y * tanh(x)))
 def _sech_squared(x: Value) -> Value:
     """1 - tanh(x)^2, without its cancellation."""
-    t = decay(-2 * abs(x)).normal(LIFT) / LIFT
+    t = lifted_decay(-2 * abs(x)) / LIFT
     return t / fma(t, fma(t, 0.25, 0.5), 0.25)
 
 

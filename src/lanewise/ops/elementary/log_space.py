@@ -1,8 +1,5 @@
 """Sums and differences of numbers that are held as their logarithms."""
 
-# Derivative rules name operations that are defined further down.
-# mypy: disable-error-code="has-type"
-
 from __future__ import annotations
 
 import math
@@ -43,7 +40,7 @@ def logaddexp(a: Value, b: Value) -> Value:
 
 @logaddexp.narrow
 def _(a: Value, b: Value, element: ElementType) -> Value:
-    return greater(a, b) + rough_softplus_excess(select(a == b, 0, a - b))
+    return greater(a, b) + rough_softplus_excess(select(a == b, 0, a - b), element)
 
 
 @op(

@@ -14,7 +14,7 @@ from lanewise.approx.coefficients.rough import ROUGH_LOG2, ROUGH_LOG10
 from lanewise.approx.double_word import ordered_sum
 from lanewise.approx.logarithm import log_plus, log_to_base
 from lanewise.approx.rough import rough_log, rough_log_to_base
-from lanewise.ir.primitives import copysign, is_nan, lesser, select
+from lanewise.ir.primitives import is_nan, lesser, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.selection import where
@@ -64,8 +64,10 @@ def log1p(x: Value) -> Value:
     """The natural logarithm of 1 + x, without cancellation near 0."""
     # Where x is too large for the sum to be exact, what it loses no longer matters.
     high, low = ordered_sum(1, x)
+    # A tiny x is its own result, and is kept out of the quotient, where a subnormal is slow.
+    tiny = abs(x) < float(x.type.eps) / 4
     # The quotient is NaN at -1 and at infinity, where any finite number will do.
-    return copysign(log_plus(high, lesser(low / high, 1)), x)
+    return select(tiny, x, log_plus(high, lesser(select(tiny, 0, low) / high, 1)))
 
 
 @log1p.narrow

@@ -1,8 +1,5 @@
 """pow and rsqrt."""
 
-# Derivative rules name operations that are defined further down.
-# mypy: disable-error-code="has-type"
-
 from __future__ import annotations
 
 import math
@@ -34,7 +31,7 @@ from lanewise.ops.definition import op
 from lanewise.ops.elementary.logarithm import log
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS, NUMBERS
-from lanewise.types.element import BFLOAT16, ElementType, unsigned
+from lanewise.types.element import ElementType, unsigned
 
 __all__ = ["pow", "rsqrt"]
 
@@ -66,8 +63,8 @@ def pow(x: Value, y: Value) -> Value:
 @pow.narrow
 def _(x: Value, y: Value, element: ElementType) -> Value:
     logarithm = y * log_to_base(abs(x), LOG2_OFFSETS[x.type], LOG2_SERIES[x.type])
-    magnitude = rough_exp2(logarithm, BFLOAT16)
-    return _with_special_cases(x, y, magnitude, abs(logarithm) < _OUT_OF_RANGE)
+    in_range = abs(logarithm) < 4 * element.bias
+    return _with_special_cases(x, y, rough_exp2(logarithm, element), in_range)
 
 
 def _with_special_cases(x: Value, y: Value, magnitude: Value, in_range: Value) -> Value:

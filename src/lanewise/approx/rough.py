@@ -44,10 +44,10 @@ def rough_exp_factors(
     return power, polynomial(r, [c * scale * 2.0**-shift for c in (1, *ROUGH_EXP2[element])])
 
 
-def rough_half_expm1(x: Value, element: ElementType) -> Value:
-    """(e^x - 1) / 2 for -80 <= x <= 89, and infinity at 89.5."""
+def rough_expm1(x: Value, element: ElementType) -> Value:
+    """e^x - 1 for -80 <= x <= 89. It works on half, since 2^n may overflow before the result."""
     _, half, r = _split(x, LOG2_E, -1)
-    return fma(half, r * polynomial(r, ROUGH_EXP2M1[element]), half - 0.5)
+    return 2 * fma(half, r * polynomial(r, ROUGH_EXP2M1[element]), half - 0.5)
 
 
 def rough_softplus_excess(x: Value, element: ElementType) -> Value:

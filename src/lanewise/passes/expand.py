@@ -7,13 +7,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lanewise.ir.node import Node, postorder
-from lanewise.ir.primitives import clamp, floor, is_nan, is_not_positive_normal, lesser, rare, select
+from lanewise.ir.primitives import (
+    clamp,
+    floor,
+    is_nan,
+    is_not_positive_normal,
+    lesser,
+    rare,
+    select,
+    trunc,
+)
 from lanewise.ir.simplify import build
 from lanewise.ir.value import Value, constant
 from lanewise.types.element import (
     BFLOAT16,
     FLOAT8_E4M3FN,
     FLOAT32,
+    FLOAT64,
     INT32,
     UINT32,
     ElementType,
@@ -21,6 +31,9 @@ from lanewise.types.element import (
     unsigned,
 )
 from lanewise.types.encoding import encode
+
+_WHOLE_SHIFTER = 1.5 * 2.0**52
+"""Floats near this are one apart, so a small whole number added to it shows in its bits."""
 
 
 def expand(roots: Sequence[Node], lacks: Callable[[Node], bool]) -> tuple[Node, ...]:
@@ -79,7 +92,28 @@ def _significand(element: ElementType, x: Value, lowest: float = -math.inf) -> V
 
 
 def _convert(element: ElementType, x: Value) -> Value:
+    if x.type.is_integer:
+        return _from_wide_integer(x)
+    if element.is_integer:
+        return _to_wide_integer(x).view(element)
     return _widen(x) if element is FLOAT32 else _narrow(x, element)
+
+
+def _from_wide_integer(n: Value) -> Value:
+    """A 64-bit integer as float64. Its halves convert exactly, so only their sum rounds."""
+
+    def exactly(half: Value) -> Value:
+        return (half.bits + encode(_WHOLE_SHIFTER, FLOAT64)).view(FLOAT64) - _WHOLE_SHIFTER
+
+    return exactly(n >> 32) * 2.0**32 + exactly(n & 0xFFFF_FFFF)
+
+
+def _to_wide_integer(x: Value) -> Value:
+    def exactly(half: Value) -> Value:
+        return (half + _WHOLE_SHIFTER).bits - encode(_WHOLE_SHIFTER, FLOAT64)
+
+    upper = trunc(x * 2.0**-32)
+    return (exactly(upper) << 32) + exactly(trunc(x - upper * 2.0**32))
 
 
 def _widen(x: Value) -> Value:

@@ -56,6 +56,7 @@ NUDGES: dict[str, dict[str, tuple[int, tuple[int, ...]]]] = {
     },
     "sinh": {
         "float16": (8325804, (0, 0, 1, 0, 0, 0, 0, 0)),
+        "bfloat16": (0, (-12,)),
     },
     "tan": {
         "float16": (4500015, (1, 0, 0, 0, -1, 0, 0, 0)),

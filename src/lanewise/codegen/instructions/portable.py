@@ -49,6 +49,20 @@ _INTRINSICS = {
 _COLUMN = {"float": 0, "int": 1, "uint": 2, "bool": 2}
 
 
+# A core cannot look far enough ahead to overlap chains this long, so the loop interleaves more.
+_LONG_CHAIN = 23
+_QUICK_TO_COMPILE = 130
+
+
+def _longest_chain(nodes: Sequence[Node]) -> int:
+    """The most instructions that must run one after another, for `nodes` in postorder."""
+    lengths: dict[Node, int] = {}
+    for node in nodes:
+        before = max((lengths.get(arg, 0) for arg in node.args), default=0)
+        lengths[node] = before + (node.primitive != "view")
+    return max(lengths.values())
+
+
 class Target:
     """An instruction set. Primitive `p` is emitted by the method `emit_p`, or from the tables."""
 
@@ -90,6 +104,8 @@ class Target:
         size = max(size, widest // 4)
         registers_each = round(sum(max(s // size, 1) * n for s, n in sizes.items()) / sizes.total())
         copies = self.copies // registers_each // (1 + len(nodes) // 200)
+        if len(nodes) < _QUICK_TO_COMPILE and _longest_chain(nodes) >= _LONG_CHAIN:
+            copies *= 2
         return self.register_bytes // size, 1 << max(copies.bit_length() - 1, 0)
 
     def emit(self, node: Node, args: Sequence[Register]) -> Register:

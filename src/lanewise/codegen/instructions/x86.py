@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions import high_products
@@ -19,7 +20,7 @@ from lanewise.codegen.vectors import (
     vector,
 )
 from lanewise.ir.node import Node
-from lanewise.types.element import ElementType
+from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType
 
 _DEFAULT_MXCSR = 0x1F80
 _CURRENT_ROUNDING = 4
@@ -69,8 +70,17 @@ class Avx2(Baseline):
     register_bytes = 32
     copies = 4
     converts = Target.converts
+    converts_wide_integers: ClassVar[bool] = False
     # Otherwise spilled registers straddle cache lines and pages, which can halve the speed.
     attributes = '"stackrealign" alignstack(32)'
+
+    def lacks(self, node: Node) -> bool:
+        # Before AVX-512, LLVM converts between float64 and 64-bit integers a lane at a time.
+        if node.primitive == "convert" and not self.converts_wide_integers:
+            sides = {node.type, node.args[0].type}
+            if sides in ({FLOAT64, INT64}, {FLOAT64, UINT64}):
+                return True
+        return super().lacks(node)
 
     def masks_memory(self, element: ElementType) -> bool:
         return element.itemsize >= 4
@@ -87,7 +97,10 @@ class Avx512(Avx2):
     cpu = "x86-64-v4"
     register_bytes = 64
     expanded = frozenset[str]()
-    attributes = '"stackrealign" alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+    converts_wide_integers = True
+    attributes = (
+        '"stackrealign" alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+    )
 
     def masks_memory(self, element: ElementType) -> bool:
         return True

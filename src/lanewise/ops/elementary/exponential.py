@@ -14,7 +14,7 @@ from lanewise.approx.exponential import (
     split_exp_words,
     underflow_limit,
 )
-from lanewise.approx.rough import rough_exp2, rough_half_expm1
+from lanewise.approx.rough import rough_exp2, rough_expm1
 from lanewise.ir.primitives import clamp, copysign, fma, greater, ldexp, lesser, rare
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
@@ -78,5 +78,4 @@ def expm1(x: Value) -> Value:
 
 @expm1.narrow
 def _(x: Value, element: ElementType) -> Value:
-    half = rough_half_expm1(clamp(x, -40, 89), element)
-    return copysign(half + half, x)
+    return copysign(rough_expm1(clamp(x, -40, 89), element), x)

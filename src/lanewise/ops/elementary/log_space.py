@@ -5,7 +5,14 @@ from __future__ import annotations
 import math
 
 from lanewise.approx.double_word import exact_sum, ordered_sum, product_plus
-from lanewise.approx.exponential import LIFT, Exponential, decay, one_minus, split_exp, underflow_limit
+from lanewise.approx.exponential import (
+    LIFT,
+    Exponential,
+    decay,
+    one_minus,
+    split_exp,
+    underflow_limit,
+)
 from lanewise.approx.logarithm import log1p_of_small, log_plus
 from lanewise.approx.rough import rough_softplus_excess
 from lanewise.ir.primitives import fma, greater, is_nan, lesser, rare, select

@@ -69,9 +69,11 @@ def _(x: Value, y: Value, element: ElementType) -> Value:
 
 def _with_special_cases(x: Value, y: Value, magnitude: Value, in_range: Value) -> Value:
     special = _with_sign(x, y, select(in_range, magnitude, _limit(x, y)))
-    # With a literal exponent of 3 or 4, all but that branch folds away.
-    special = rare(y == 3, _cube(x), rare(y == 4, _fourth_power(x), special))
-    return rare((y == 3) | (y == 4) | (x < 0) | ~in_range, special, magnitude)
+    needs_care = (x < 0) | ~in_range
+    # With one of these as a literal exponent, all but its own branch folds away.
+    for degree, power in ((2, x * x), (3, _cube(x)), (4, _fourth_power(x))):
+        special, needs_care = rare(y == degree, power, special), needs_care | (y == degree)
+    return rare(needs_care, special, magnitude)
 
 
 def _split_pow(x: Value, y: DoubleWord | Value) -> tuple[Exponential, Value]:

@@ -10,7 +10,7 @@ from benchmarks.setting import Setting
 
 DOCS = Path(__file__).parent.parent / "docs"
 TYPE = "float32"
-LARGEST_ERROR = 100
+LARGEST_ERROR = 10
 
 # Each library's contender, colour and marker.
 LIBRARIES = {
@@ -55,11 +55,12 @@ def draw():
         error, speed = np.transpose(points[library])
         label = f"{library} ({np.exp(np.log(speed).mean()):.1f})"
         axes.scatter(error, speed, 36, colour, marker, alpha=0.8, linewidths=0, label=label)
-    axes.set_title(f"{len(points['lanewise'])} math functions in {TYPE}, one thread", loc="left")
+    title = f"{len(points['lanewise'])} math functions in {TYPE}: 65,536 elements, one thread"
+    axes.set_title(title, loc="left")
     axes.set_xscale("log")
-    axes.set_xlim(0.45, 1.15 * LARGEST_ERROR)
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50, 100], [0.5, 1, 2, 5, 10, 20, 50, "100+"])
-    axes.set_xlabel("Largest error in ULP (left is more accurate)")
+    axes.set_xlim(0.45, 1.2 * LARGEST_ERROR)
+    axes.set_xticks([0.5, 1, 2, 5, LARGEST_ERROR], [0.5, 1, 2, 5, f"{LARGEST_ERROR} or more"])
+    axes.set_xlabel("Largest error found on normal numbers, in ULP (left is more accurate)")
     axes.set_ylim(bottom=0)
     axes.set_ylabel("Elements a nanosecond (up is faster)")
     axes.minorticks_off()

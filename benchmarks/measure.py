@@ -14,6 +14,7 @@ ROUNDS = 5
 FEWEST_ROUNDS = 3
 CASE_SECONDS = 1
 TURN_SECONDS = 1e-3
+THREADED_TURN_SECONDS = 4e-3
 BATCH_SECONDS = 1e-4
 LONG_CALL_SECONDS = 0.03
 OUT_OF_THE_RUNNING = 3
@@ -66,7 +67,9 @@ def take_turn(call):
     # The first call wakes threads and fills caches, so only a very long one may stand alone.
     if best > LONG_CALL_SECONDS:
         return best
-    deadline = time.perf_counter() + TURN_SECONDS
+    # The system may take a while to give a woken thread a core of its own.
+    seconds = TURN_SECONDS if current_threads() == 1 else THREADED_TURN_SECONDS
+    deadline = time.perf_counter() + seconds
     while True:
         count = math.ceil(BATCH_SECONDS / best)
         best = min(best, timer.timeit(count) / count)

@@ -1,9 +1,9 @@
-"""Write docs/benchmarks.md from the saved results."""
+"""Write docs/benchmarks.md, and the chart, from the saved results."""
 
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import measure, results
+from benchmarks import chart, measure, results
 from benchmarks.case import load_suite, suite_names
 from benchmarks.results import comparisons, fastest_peer, mean_ratio, ratio
 
@@ -53,6 +53,7 @@ def write():
     for suite, (_, records) in saved.items():
         blocks += section(suite, records)
     PAGE.write_text("\n\n".join(filter(None, blocks)) + "\n")
+    chart.draw()
 
 
 def overview(records_by_suite):

@@ -132,7 +132,7 @@ def _cases(functions: str, arity: int, types, **options) -> list[Case]:
 MATH = [
     *_cases("exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan", 1, FLOATS),
     *_cases("sinh cosh tanh asinh acosh atanh erf erfc rsqrt sigmoid log_sigmoid", 1, FLOATS),
-    *_cases("softplus silu gelu relu log1mexp", 1, FLOATS),
+    *_cases("softplus silu gelu relu log1mexp exp_minus_approx", 1, FLOATS),
     *_cases("pow atan2 hypot xlogy logaddexp logsubexp fmod remainder floor_divide", 2, FLOATS),
 ]
 
@@ -140,12 +140,13 @@ ARITHMETIC = [
     *_cases("negative positive abs sign square reciprocal", 1, NUMBERS),
     *_cases("sqrt floor ceil trunc rint isnan isinf isfinite signbit", 1, FLOATS),
     *(case for ties in TIES for case in _cases("round", 1, FLOATS, ties=ties)),
+    *_cases("stop_gradient", 1, FLOATS),
     *_cases("logical_not", 1, TYPES),
     *_cases("bitwise_invert", 1, ("bool", *INTEGERS)),
     *_cases("add multiply minimum maximum logical_and logical_or logical_xor", 2, TYPES),
     *_cases("equal not_equal less less_equal greater greater_equal", 2, TYPES),
     *_cases("subtract", 2, NUMBERS),
-    *_cases("divide copysign isclose", 2, FLOATS),
+    *_cases("divide copysign isclose straight_through", 2, FLOATS),
     *_cases("bitwise_and bitwise_or bitwise_xor", 2, ("bool", *INTEGERS)),
     *_cases("pow fmod remainder floor_divide bitwise_left_shift bitwise_right_shift", 2, INTEGERS),
     *_cases(" ".join(_EXPRESSIONS), 3, FLOATS),
@@ -165,6 +166,10 @@ QUANTIZATION = [
     *(case for ties in TIES for case in _cases("rounding_shift_right", 2, INTEGERS, ties=ties)),
     *(
         Case("requantize", ("int32", "int32", "int32", "int8"), {"rounding": rounding})
+        for rounding in ("single", "double")
+    ),
+    *(
+        Case("requantize", ("int32", "int32", "int8"), {"rounding": rounding, "dtype": "int32"})
         for rounding in ("single", "double")
     ),
     *(Case("quantize", (f, f, q)) for f in FLOATS for q in ("int8", "uint8", "int16", "int32")),

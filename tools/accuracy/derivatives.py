@@ -69,5 +69,6 @@ def ulp_errors(name: str, position: int, inputs: list[np.ndarray], gradient: np.
     pairs = zip(oracle.exact(name, *inputs), values, strict=True)
     smooth = np.array([gmpy2.is_finite(value) and gmpy2.is_finite(slope) for value, slope in pairs])
     smooth &= np.isfinite([oracle.widen(x) for x in inputs]).all(axis=0)
-    near_zero = np.abs(oracle.widen(inputs[0]) - _ZEROS.get(name, np.nan)) < _NEAR
+    first = np.where(smooth, oracle.widen(inputs[0]), 0)
+    near_zero = (name in _ZEROS) & (np.abs(first - _ZEROS.get(name, 0)) < _NEAR)
     return np.where(smooth, oracle.ulp_distances(gradient, values, near_zero * _SIZE_OF_TERMS), 0)

@@ -141,7 +141,8 @@ def _stand_in(operand):
 
 def _numpy_loop(name: str, operands) -> list[np.dtype]:
     stand_ins = [_stand_in(operand) for operand in operands]
-    if name in ("where", "clip", "fma", "round", "relu"):
+    # These are not ufuncs, or in NumPy 2.0 give floats for integers.
+    if name in ("where", "clip", "fma", "relu", "round", "floor", "ceil", "trunc"):
         first = name == "where"
         met = np.result_type(*[t() if isinstance(t, type) else t for t in stand_ins[first:]])
         met = np.dtype(np.int8) if name in ("fma", "relu") and met.kind == "b" else met

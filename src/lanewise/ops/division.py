@@ -11,7 +11,7 @@ from lanewise.ops.rounding import rint
 from lanewise.ops.signatures import NUMBERS
 from lanewise.trace.tracer import Tracer
 
-__all__ = ["divmod", "floor_divide", "fmod", "remainder"]
+__all__ = ["divmod", "floor_divide", "fmod", "mod", "remainder"]
 
 _TYPICAL = ((-100, 100), (1, 10))
 _REMAINDER_DERIVATIVE = (lambda dr, r, x, y: dr, lambda dr, r, x, y: -dr * rint((x - r) / y))
@@ -57,3 +57,6 @@ def divmod(x: Tracer, y: Tracer) -> tuple[Tracer, Tracer]:
 def _rounds_away(rest: Value, x: Value, y: Value) -> Value:
     """Whether x / y is negative and not whole, so that its floor lies further from zero."""
     return (rest != 0) & (x.bits ^ y.bits < 0)
+
+
+mod = remainder

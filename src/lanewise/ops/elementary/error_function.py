@@ -94,8 +94,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: -2 * dy * (x * y))
 def _erf_slope(x: Value) -> Value:
     """2 exp(-x^2) / sqrt(pi)."""
-    a, _ = _locate(x, ERFC_LAYOUT[x.type])
-    return _times_gaussian(2 / math.sqrt(math.pi), a, a)
+    return _times_gaussian(2 / math.sqrt(math.pi), x, rate=1)
 
 
 def _gelu_curvature(dy: Tracer, y: Tracer, x: Tracer) -> Tracer:
@@ -110,7 +109,7 @@ def _gelu_slope(x: Value) -> Value:
     """Phi(x) + x phi(x), whose values at x and -x add up to 1."""
     a, piece = _locate(x, NORMAL_LAYOUT[x.type])
     centre, *series = (lookup(table, piece, x.type) for table in GELU_SLOPE_PIECES[x.type])
-    tail = _times_gaussian(polynomial(a - centre, series), a, 0.5 * a)
+    tail = _times_gaussian(polynomial(a - centre, series), x, rate=0.5)
     return select(x < 0, tail, 1 - tail)
 
 
@@ -135,7 +134,8 @@ def _gaussian_tail(factor: Operand, a: Value, piece: Value, tables: Tables, rate
     return ldexp(fma(factor * r, polynomial(r, series), factor), n)
 
 
-def _times_gaussian(factor: Operand, a: Value, b: Value) -> Value:
-    """factor exp(-a b)."""
-    power = split_exp(*exact_product(-a, b))
+def _times_gaussian(factor: Operand, x: Value, rate: float) -> Value:
+    """factor exp(-rate x^2)."""
+    a = lesser(40, abs(x))  # From here on the result is 0.
+    power = split_exp(*exact_product(a, -rate * a))
     return ldexp(factor * power.unscaled(), power.n)

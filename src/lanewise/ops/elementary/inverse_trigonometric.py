@@ -26,7 +26,7 @@ from lanewise.ops.elementary.hypotenuse import _over_squared_norm, sides
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import ElementType
 
-__all__ = ["acos", "asin", "atan", "atan2"]
+__all__ = ["acos", "arccos", "arcsin", "arctan", "arctan2", "asin", "atan", "atan2"]
 
 
 @op(
@@ -172,3 +172,6 @@ def _in_safe_range(short: Value, long: Value) -> tuple[Value, Value]:
         rare(extreme, select(no_ratio, limit, short * scale), short),
         rare(extreme, select(no_ratio, 1, long * scale), long),
     )
+
+
+arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2

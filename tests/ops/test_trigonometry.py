@@ -1,4 +1,4 @@
-"""The hardest angles to reduce, and the trigonometric values that users expect to be exact."""
+"""The hardest angles to reduce, and the trigonometric and error-function values that are exact."""
 
 import math
 
@@ -72,3 +72,11 @@ def test_error_functions_at_their_ends(dtype):
     assert_same(lw.erf(x), np.array([-1, -1, 0, 1, 1], dtype))
     assert_same(lw.erfc(x), np.array([2, 2, 1, 0, 0], dtype))
     assert_same(lw.gelu(x), np.array([-0.0, -0.0, 0, 50, math.inf], dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("function", [lw.erf, lw.gelu])
+def test_derivatives_vanish_in_the_far_tail(function, dtype):
+    x = np.array([-50, -1e30, np.finfo(dtype).min], dtype)
+    assert not lw.grad(function)(x).any()
+    assert not lw.grad(lw.grad(function))(x).any()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -274,6 +275,7 @@ def test_a_leaf_is_not_overwritten():
 
 def test_out_may_overlap_an_input():
     x = torch.arange(100.0)
+    lw.negative(x[:-1], out=torch.empty(99))
     lw.negative(x[:-1], out=x[1:])
     assert x.tolist() == [0, *range(0, -99, -1)]
     with pytest.raises(ValueError, match="share memory"):
@@ -382,6 +384,7 @@ def _freed():
         (lambda x: lw.exp(x.to_sparse()), TypeError, "exp: argument 1: got a sparse"),
         (lambda x: lw.exp(x.cfloat()), TypeError, "complex64"),
         (lambda x: lw.exp(_freed()), TypeError, "no memory"),
+        (lambda x: make_fx(lambda x: lw.exp(x))(x), TypeError, "make_fx cannot record"),
         (lambda x: torch.vmap(lw.exp)(x), TypeError, "torch.func"),
         (lambda x: lw.grad(lw.exp)(x.long()), TypeError, "argument 0 is int64"),
         (lambda x: lw.exp.backward(x[:2], x), ValueError, "dy has shape"),

@@ -125,7 +125,7 @@ BODIES = {
         CAPTURED - x,
         CAPTURED / x,
         CAPTURED**x,
-        CAPTURED < x,
+        CAPTURED < x,  # noqa: SIM300
         CAPTURED.lerp(x, 0.25),
         CAPTURED.expand_as(x) * y,
         torch.maximum(CAPTURED, x),

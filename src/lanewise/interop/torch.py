@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.compiler import is_dynamo_compiling
 
 import lanewise.interop.torch_spellings  # noqa: F401  (declares PyTorch's functions pure)
 from lanewise.calls.kernel import Kernel
@@ -19,17 +18,19 @@ from lanewise.calls.tree import leaves
 from lanewise.interop.torch_autograd import Autograd, Routine, routine_of
 from lanewise.trace.guards import Dependencies
 
+_MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
 _MAX_SHORTCUTS = 256
 _TENSORS = (Tensor, torch.nn.Parameter)
 _SETTINGS = (int, bool, str, type(None), torch.dtype)
 
 
 class _Shortcut(NamedTuple):
-    """A call that only makes new tensors, so that the next like it goes straight to its routine."""
+    """What a call ran, for the next one like it."""
 
-    routine: Routine
-    scalars: bytes
-    is_tuple: bool
+    library: Autograd
+    traced: Traced
+    routine: Routine | None
+    """Given if the call's result is just this routine's outputs."""
 
 
 # A kernel gets new dependencies when something that it reads has changed.
@@ -38,29 +39,32 @@ _library = cache(Autograd)
 
 
 def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    if is_dynamo_compiling():
-        return torch.compiler.disable(call)(kernel, args, kwargs)  # type: ignore[no-untyped-call]
+    if torch._C._is_tracing() or torch._C._get_dispatch_mode(_MAKE_FX):
+        raise TypeError(
+            f"{kernel.__name__}: torch.jit.trace and make_fx cannot record a kernel; "
+            "use torch.compile"
+        )
     dependencies = kernel.dependencies
     shortcuts = _SHORTCUTS.get(dependencies) or _SHORTCUTS.setdefault(dependencies, {})
     key, tensors = _key(args, kwargs)
-    if (shortcut := shortcuts.get(key)) and not CHECKING.get():
-        routine, scalars, is_tuple = shortcut
-        outputs = routine(scalars, tensors)
-        return outputs if is_tuple else outputs[0]
+    if shortcut := shortcuts.get(key):
+        library, traced, routine = shortcut
+        if routine is None or CHECKING.get():
+            return kernel.execute(library, traced, tensors)
+        outputs = routine(traced.graph.scalars, tensors)
+        return outputs if type(traced.template) is tuple else outputs[0]
 
     try:
         library = library_for(args, kwargs)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{kernel.__name__}: {error}") from None
-    traced, arrays, is_reused = kernel.specialise(library, args, kwargs)
-    result = kernel.execute(library, traced, arrays)
-    if key and is_reused and _gives_its_outputs(traced):
+    traced, tensors, is_reused = kernel.specialise(library, args, kwargs)
+    if key and is_reused:
         if len(shortcuts) >= _MAX_SHORTCUTS:
             shortcuts.clear()
-        graph = traced.graph
-        routine = routine_of(library, graph, graph.shapes, len(arrays))
-        shortcuts[key] = _Shortcut(routine, graph.scalars, type(traced.template) is tuple)
-    return result
+        routine = routine_of(library, traced.graph, traced.graph.shapes, len(tensors))
+        shortcuts[key] = _Shortcut(library, traced, routine if _gives_outputs(traced) else None)
+    return kernel.execute(library, traced, tensors)
 
 
 def library_for(args: Arguments, kwargs: Keywords) -> Autograd:
@@ -93,7 +97,7 @@ def _key(args: Arguments, kwargs: Keywords) -> tuple[Hashable, list[Tensor]]:
     return tuple(key), tensors
 
 
-def _gives_its_outputs(traced: Traced) -> bool:
+def _gives_outputs(traced: Traced) -> bool:
     outputs = tuple(Result(True, number) for number in range(len(traced.targets)))
     template = traced.template
     return outputs == (template if type(template) is tuple else (template,))

@@ -6,15 +6,16 @@ again, and so is a node of the same kind when a higher derivative is asked for.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
 
-from lanewise.interop.torch_tensors import Tensors
+from lanewise.interop.torch_tensors import Launch, Tensors
 from lanewise.ir.node import postorder
 from lanewise.ops.gradients import gradients, stop_gradient, straight_through
 from lanewise.runtime.native import default_float_mode
@@ -47,84 +48,84 @@ class Autograd(Tensors):
         if not written:
             return list(routine(graph.scalars, arrays))
         inputs = list(map(self.plain, arrays))
-        if not routine.is_tracked(inputs) and all(inputs[i] is arrays[i] for i in written):
-            outputs = super().evaluate(graph, inputs, targets, updated)
-            torch.autograd.graph.increment_version([arrays[i] for i in written])
+        if _is_tracked(inputs) or any(inputs[i] is not arrays[i] for i in written):
+            outputs = self._from_copies(routine, graph.scalars, inputs, targets, updated)
+            # `copy_` rewrites the history of a target and its views, as any update in place does.
+            for number, target in enumerate(targets):
+                if target is not None:
+                    with torch.set_grad_enabled(self.is_recording and not _is_leaf(arrays[target])):
+                        outputs[number] = arrays[target].copy_(outputs[number])
             return outputs
+        launch = routine.launch(inputs, targets)
+        if launch.is_safe(inputs, updated):
+            outputs = list(launch.run(graph.scalars, inputs))
+        else:
+            outputs = super().evaluate(graph, inputs, targets, updated)
+        increment_version([arrays[i] for i in written])
+        return outputs
 
-        # `copy_` rewrites the history of each target and its views, as any in-place update does.
-        plan = self.plan(graph, inputs, targets)
+    def _from_copies(
+        self,
+        routine: Routine,
+        scalars: bytes,
+        inputs: list[Tensor],
+        targets: Targets,
+        updated: Collection[int],
+    ) -> list[Tensor]:
+        """The outputs as new tensors, whose node saves nothing that is about to be overwritten."""
+        plan = self.plan(routine.graph, inputs, targets)
         self._check_targets(plan, inputs, targets)
         stale = self._overlapped_inputs(plan, inputs, len(targets), updated)
         tracked = routine.tracked_outputs(inputs) if self.is_recording else ()
-        for number, target in enumerate(targets):
-            if target is not None and number in tracked and _is_parameter(arrays[target]):
-                raise ValueError(
-                    "cannot write in place to a leaf tensor that requires grad; "
-                    "call it under `torch.no_grad()`"
-                )
-        memory = {inputs[i].untyped_storage().data_ptr() for i in written}
-        for i, tensor in enumerate(inputs):
-            if i in stale or tensor.untyped_storage().data_ptr() in memory:
-                inputs[i] = tensor.clone()
-        outputs = list(routine(graph.scalars, inputs))
-        for number, target in enumerate(targets):
-            if target is not None:
-                with torch.set_grad_enabled(
-                    self.is_recording and not _is_parameter(arrays[target])
-                ):
-                    outputs[number] = arrays[target].copy_(outputs[number])
-        return outputs
+        if any(
+            i is not None and n in tracked and _is_leaf(inputs[i]) for n, i in enumerate(targets)
+        ):
+            raise ValueError(
+                "cannot write in place to a leaf tensor that requires grad; "
+                "call it under `torch.no_grad()`"
+            )
+        memory = [tensor.untyped_storage().data_ptr() for tensor in inputs]
+        overwritten = {memory[i] for i in targets if i is not None}
+        kept = [
+            tensor.clone() if i in stale or memory[i] in overwritten else tensor
+            for i, tensor in enumerate(inputs)
+        ]
+        return list(routine(scalars, kept))
 
 
-def _is_parameter(tensor: Tensor) -> bool:
-    base = tensor if tensor._base is None else tensor._base
-    return tensor.requires_grad and base.is_leaf
+def _is_leaf(tensor: Tensor) -> bool:
+    """Whether it is a leaf that requires grad, or a view of one."""
+    return tensor.requires_grad and (tensor if tensor._base is None else tensor._base).is_leaf
+
+
+def _is_tracked(inputs: Sequence[Tensor]) -> bool:
+    """Whether autograd must see the call. Forward mode then refuses it, and drops no tangent."""
+    is_recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+    return is_recorded or forward_ad._current_level >= 0
 
 
 class Routine:
-    """A graph at given shapes, for any strides and scalars. It writes only new tensors."""
+    """A graph at given shapes, for any strides and scalars. Calling it gives new tensors."""
 
     def __init__(self, library: Autograd, graph: Graph, arity: int) -> None:
         self.library, self.graph, self.arity = library, graph, arity
-        self._launches: dict[tuple[Any, ...], Any] = {}
+        self._launches: dict[tuple[Any, ...], Launch] = {}
         self._gradients: dict[tuple[Any, ...], _Gradient] = {}
 
-    def __call__(self, scalars: bytes, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        inputs = list(map(self.library.plain, inputs))
-        if self.is_tracked(inputs):
-            outputs: Sequence[Tensor] = _apply((self, scalars), *inputs)
-            return outputs
-        return self.run(scalars, inputs)
+    def __call__(self, scalars: bytes, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
+        inputs = list(map(self.library.plain, tensors))
+        if not _is_tracked(inputs):
+            return self.launch(inputs).run(scalars, inputs)
+        outputs: tuple[Tensor, ...] = _apply((self, scalars), *inputs)
+        return outputs
 
-    @staticmethod
-    def is_tracked(inputs: Sequence[Tensor]) -> bool:
-        """Whether PyTorch must see the call. Forward mode then refuses, and drops no tangent."""
-        return (
-            (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs))
-            or forward_ad._current_level >= 0
-            or torch._C._is_tracing()
-        )
-
-    def run(self, scalars: bytes, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        strides = tuple(map(Tensor.stride, inputs))
-        executable, allocators, order = self._launches.get(strides) or self._plan(strides, inputs)
-        new = [allocate() for allocate in allocators]
-        addresses = [*map(Tensor.data_ptr, inputs), *map(Tensor.data_ptr, new), 0]
-        self.library.launch_at(executable, scalars, [addresses[i] for i in order])
-        return tuple(new[: len(self.graph.outputs)])
-
-    def _plan(self, strides: tuple[Any, ...], inputs: Sequence[Tensor]) -> Any:
-        """What to launch, how to make each new tensor, and where each buffer is found."""
-        plan = self.library.plan(self.graph, inputs, (None,) * len(self.graph.outputs))
-        order = [-1 if source is None else source for source in plan.sources]
-        allocators = []
-        for i in plan.allocated:
-            order[i] = len(inputs) + len(allocators)
-            allocators.append(self.library.allocator(plan.layouts[i]))
-        if len(self._launches) >= _MAX_LAYOUTS:
-            self._launches.clear()
-        self._launches[strides] = launch = plan.executable, allocators, order
+    def launch(self, inputs: Sequence[Tensor], targets: Targets | None = None) -> Launch:
+        key = targets, *map(Tensor.stride, inputs)
+        if (launch := self._launches.get(key)) is None:
+            if len(self._launches) >= _MAX_LAYOUTS:
+                self._launches.clear()
+            targets = targets or (None,) * len(self.graph.outputs)
+            launch = self._launches[key] = self.library.prepared(self.graph, inputs, targets)
         return launch
 
     @cached_property
@@ -206,7 +207,7 @@ class Lanewise(torch.autograd.Function):
     def forward(ctx: Any, call: tuple[Routine, bytes], *inputs: Tensor) -> tuple[Tensor, ...]:
         ctx.call = routine, scalars = call
         ctx.save_for_backward(*inputs)
-        outputs = routine.run(scalars, inputs)
+        outputs = routine.launch(inputs).run(scalars, inputs)
         if len(outputs) > 1 or len(routine.reach[0]) < len(inputs):
             tracked = routine.tracked_outputs(inputs)
             ctx.mark_non_differentiable(*(y for n, y in enumerate(outputs) if n not in tracked))
@@ -227,4 +228,4 @@ class Lanewise(torch.autograd.Function):
 
 
 # `Function.apply` only adds support for torch.func, and takes longer than a small loop.
-_apply = super(torch.autograd.Function, Lanewise).apply  # type: ignore[misc]
+_apply: Any = super(torch.autograd.Function, Lanewise).apply

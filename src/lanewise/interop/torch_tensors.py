@@ -6,10 +6,11 @@ import ctypes
 import dis
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, lru_cache, partial
+from operator import call
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,9 +18,12 @@ from torch import Tensor
 
 from lanewise.calls.library import Library
 from lanewise.runtime.cpu import CPU
+from lanewise.runtime.entry import Hazard
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.native import native
+from lanewise.runtime.plan import Targets
 from lanewise.trace.errors import refusal
+from lanewise.trace.graph import Graph
 from lanewise.trace.term import Shape
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType, element_type, signed
@@ -38,7 +42,7 @@ class _Team:
     """PyTorch's OpenMP threads spin between its own operations, so they do our work too."""
 
     def __init__(self) -> None:
-        start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+        start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
         self.address = ctypes.cast(start, ctypes.c_void_p).value or 0
         self.is_forked = False
         if hasattr(os, "register_at_fork"):
@@ -51,6 +55,35 @@ class _Team:
 
 
 _TEAM = _Team()
+
+
+class Launch(NamedTuple):
+    """A plan, ready for any tensors with the layouts that it was made for.
+
+    Positions count the given tensors and then the new ones.
+    """
+
+    start: Callable[[bytes, list[int]], None]
+    allocators: list[Callable[[], Tensor]]
+    buffers: list[int]
+    outputs: list[int]
+    hazards: set[Hazard]
+
+    def is_safe(self, tensors: Sequence[Tensor], updated: Collection[int]) -> bool:
+        """Whether no output can overlap another tensor, unless as an `out` that is an input."""
+        addresses = list(map(Tensor.data_ptr, tensors))
+        for written, other, low, high, may_coincide in self.hazards:
+            distance = addresses[other] - addresses[written]
+            if low < distance < high and (distance or not may_coincide or written in updated):
+                return False
+        return True
+
+    def run(self, scalars: bytes, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        start, allocators, buffers, outputs, _ = self
+        tensors = [*given, *map(call, allocators)]
+        addresses = [*map(Tensor.data_ptr, tensors), 0]
+        start(scalars, [addresses[i] for i in buffers])
+        return tuple([tensors[i] for i in outputs])
 
 
 class Tensors(Library):
@@ -130,6 +163,21 @@ class Tensors(Library):
     def launch(self, executable: Any, scalars: bytes, buffers: Sequence[Any]) -> None:
         addresses = [0 if type(buffer) is int else buffer.data_ptr() for buffer in buffers]
         self.launch_at(executable, scalars, addresses)
+
+    def prepared(self, graph: Graph, tensors: Sequence[Tensor], targets: Targets) -> Launch:
+        plan = self.plan(graph, tensors, targets)
+        self._check_targets(plan, tensors, targets)
+        order = [-1 if source is None else source for source in plan.sources]
+        for number, buffer in enumerate(plan.allocated):
+            order[buffer] = len(tensors) + number
+        hazards = {
+            Hazard(order[written], order[other], low, high, may_coincide)
+            for written, other, low, high, may_coincide in plan.hazards
+            if order[written] != order[other] or not may_coincide
+        }
+        allocators = [self.allocator(plan.layouts[buffer]) for buffer in plan.allocated]
+        start = partial(self.launch_at, plan.executable)
+        return Launch(start, allocators, order, order[: len(targets)], hazards)
 
     def plain(self, tensor: Tensor) -> Tensor:
         """The tensor, or a copy if it is lazy, a sparse gradient, or a CPU scalar beside a GPU."""

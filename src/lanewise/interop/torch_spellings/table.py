@@ -39,7 +39,9 @@ def spells(
     """
 
     def register(translation: Translation) -> Translation:
-        forms = {"": translation, **({"_": in_place(translation)} if has_in_place_form else {})}
+        forms: dict[str, Callable[..., Any]] = {"": translation}
+        if has_in_place_form:
+            forms["_"] = in_place(translation)
         for suffix, form in forms.items():
             for called in (getattr(owner, name + suffix, None) for owner in of for name in names):
                 if callable(called):

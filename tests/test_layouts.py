@@ -171,3 +171,12 @@ def test_an_operand_transposed_to_the_output(dtype):
     a = (np.random.default_rng(0).integers(0, 3, (2, 531, 531))).astype(dtype)
     for view in (a, a[0, :64, :64], a[:, :275, :275]):
         assert_same_bits(lw.add(view, view.swapaxes(-1, -2)), view + view.swapaxes(-1, -2))
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int16, np.float64])
+def test_short_rows(dtype):
+    kernel = lw.kernel(lambda a, b, c, d: a * b + c * d)
+    for length in (2, 3, 5, 16, 17, 32, 33):
+        a = np.random.default_rng(0).integers(0, 9, (3, 700, 40)).astype(dtype)
+        operands = a[..., :length].copy(), a[:, :1, :length], a[..., -1:], a[::-1, :, -length:]
+        assert_same_bits(kernel(*operands), kernel.__wrapped__(*operands))

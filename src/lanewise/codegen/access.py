@@ -20,8 +20,11 @@ from lanewise.codegen.vectors import (
 )
 from lanewise.types.element import BOOL, ElementType
 
-Pattern = Literal["dense", "uniform", "reversed", "alternate", "strided", "index", "crossed"]
-"""A "crossed" operand is dense from row to row, and is read through a `Transposer`."""
+Pattern = Literal[
+    "dense", "uniform", "reversed", "alternate", "strided", "index", "crossed", "rows", "column"
+]
+"""The last three are staged: "crossed" by a `Transposer`, and short rows that are dense ("rows")
+or uniform ("column") by a `Joiner`."""
 _STEPS: dict[Pattern, int] = {"dense": 1, "uniform": 0, "reversed": -1, "alternate": 2}
 _PATTERNS = {step: pattern for pattern, step in _STEPS.items()}
 _UNALIGNED = ", align 1"
@@ -77,12 +80,31 @@ class Strip:
         address, x, lanes = self.address(i), to_memory(x, self._type), lanes_of(x)
         if count is not None:
             self._store_part(address, x, count)
-        elif self._pattern == "dense":
-            streamed = f", align {min(lanes * self._type.itemsize, 64)}, !nontemporal !{{i32 1}}"
-            address.store(x, streamed if stream else _UNALIGNED)
+        elif stream:
+            address.store(
+                x, f", align {min(lanes * self._type.itemsize, 64)}, !nontemporal !{{i32 1}}"
+            )
         else:
-            for lane in range(lanes):
-                (address + self._stride * lane).store(extract(x, lane), _UNALIGNED)
+            self._store_whole(address, x)
+
+    def copy(self, i: Register, lanes: int, count: Register, to: Register) -> None:
+        """Copy `count` elements to dense memory, which has room for `lanes`."""
+        if self._is_maskable or self._pattern == "uniform":
+            to.store(to_memory(self.load(i, lanes, count), self._type), _UNALIGNED)
+        else:
+            self._copy_each(self.address(i), count, to)
+
+    def _copy_each(self, address: Register, count: Register, to: Register) -> None:
+        with self._function.counting(0, count) as lane:
+            element = (address + self._stride * lane).load(self._memory, _UNALIGNED)
+            (to + lane * self._type.itemsize).store(element)
+
+    def _store_whole(self, address: Register, x: Register) -> None:
+        if self._pattern == "dense":
+            address.store(x, _UNALIGNED)
+            return
+        for lane in range(lanes_of(x)):
+            (address + self._stride * lane).store(extract(x, lane), _UNALIGNED)
 
     def _load_whole(self, address: Register, lanes: int) -> Register:
         def run(first: int) -> Register:
@@ -107,12 +129,16 @@ class Strip:
         if self._is_maskable:
             name, unaligned = f"llvm.masked.load.{suffix(zeros)}.p0", function.constant("i32", 1)
             return function.call(kind, name, address, unaligned, first_lanes(count, lanes), zeros)
-        staged = function.stack(kind)
-        staged.store(zeros)
-        with function.counting(0, count) as lane:
-            element = (address + self._stride * lane).load(self._memory, _UNALIGNED)
-            (staged + lane * self._type.itemsize).store(element)
-        return staged.load(kind)
+        result = function.variable(zeros)
+        for is_whole in function.either(count.equals(lanes)):
+            if is_whole:
+                result.value = self._load_whole(address, lanes)
+                continue
+            staged = function.stack(kind)
+            staged.store(zeros)
+            self._copy_each(address, count, staged)
+            result.value = staged.load(kind)
+        return result.value
 
     def _store_part(self, address: Register, x: Register, count: Register) -> None:
         function = self._function
@@ -120,11 +146,15 @@ class Strip:
             name, unaligned = f"llvm.masked.store.{suffix(x)}.p0", function.constant("i32", 1)
             function.call("void", name, x, address, unaligned, first_lanes(count, lanes_of(x)))
             return
-        staged = function.stack(x.type)
-        staged.store(x)
-        with function.counting(0, count) as lane:
-            element = (staged + lane * self._type.itemsize).load(self._memory)
-            (address + self._stride * lane).store(element, _UNALIGNED)
+        for is_whole in function.either(count.equals(lanes_of(x))):
+            if is_whole:
+                self._store_whole(address, x)
+                continue
+            staged = function.stack(x.type)
+            staged.store(x)
+            with function.counting(0, count) as lane:
+                element = (staged + lane * self._type.itemsize).load(self._memory)
+                (address + self._stride * lane).store(element, _UNALIGNED)
 
     @property
     def _is_maskable(self) -> bool:

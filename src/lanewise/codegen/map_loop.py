@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lanewise.codegen.access import Access, Strip, first_lanes
+from lanewise.codegen.access import Access, Pattern, Strip, first_lanes
 from lanewise.codegen.builder import Function, Module, Register
 from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
-from lanewise.codegen.transpose import Transposer
+from lanewise.codegen.staging import Joiner, Transposer
 from lanewise.codegen.vectors import lane_type, splat
 from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 
+_SHORT_ROWS: dict[Pattern, Pattern] = {"rows": "dense", "column": "uniform"}
 _ALIGN_FROM_TILES = 8
 """Rows of this many tiles are worth a partial vector that aligns the first output."""
 _HUGE = 2_000
@@ -96,11 +97,19 @@ class _Emitter:
             for k, access in enumerate(self.loop.accesses)
             if access.pattern == "crossed"
         }
+        joiners = {
+            k: Joiner(self.loop.target, access.type, _SHORT_ROWS[access.pattern], nest.trailer())
+            for k, access in enumerate(self.loop.accesses)
+            if access.pattern in _SHORT_ROWS
+        }
 
         def strip(k: int, start: Register, rows_left: Register) -> Strip:
             access, stride = self.loop.accesses[k], column_strides[k]
             if k in transposers:
                 start = transposers[k].row(start, stride, columns, rows_left)
+            elif k in joiners:
+                start = joiners[k].row(start, stride, columns)
+            if k in transposers or k in joiners:
                 access = Access(access.type, "dense")
             return Strip(self.loop.target, access, start, stride)
 

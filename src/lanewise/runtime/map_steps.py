@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from lanewise.codegen.access import Access
+from lanewise.codegen.access import Access, Pattern
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.map_loop import MapLoop
 from lanewise.codegen.nest import Axis, nest_words
-from lanewise.codegen.transpose import BLOCK
+from lanewise.codegen.staging import BLOCK, JOINED
 from lanewise.ir.node import Node
 from lanewise.passes.program import Buffer, Program
 from lanewise.runtime.layout import memory_order, merged_axes
@@ -20,6 +20,8 @@ from lanewise.runtime.plan import PlacedStage
 _GRAIN = 1024
 _SHORT_ROW = 6
 _CROSS_FROM = 16
+_JOIN_FROM_ROWS = 16
+_STAGED: dict[Pattern, Pattern] = {"dense": "rows", "uniform": "column"}
 _UNBOUNDED = 2**62
 _CACHE_LINE = 64
 _STREAM_FROM_BYTES = 32 << 20
@@ -47,8 +49,7 @@ def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator
     if not axes or 0 in shape:
         axes = [Axis(math.prod(shape), tuple(kind.type.itemsize for kind in kinds))]
 
-    for offsets, nest in _blocks(axes):
-        accesses = tuple(_access(kind, nest, k, k < len(reads)) for k, kind in enumerate(kinds))
+    for offsets, nest, accesses in _nests(axes, kinds, len(reads)):
         units, output = math.prod(axis.length for axis in nest), accesses[len(reads)]
         streams = (
             output.pattern == "dense"
@@ -60,7 +61,66 @@ def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator
         nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))
         if len(axes) == 1:  # Then the table serves for any length.
             nest[0] = Axis(_UNBOUNDED, nest[0].strides)
-        yield LoopCall(loop, nest_words(buffers, offsets, nest), units, _GRAIN, nanoseconds)
+        table = [*nest_words(buffers, offsets, nest), axes[0].length]
+        yield LoopCall(loop, table, units, _GRAIN, nanoseconds)
+
+
+def _nests(
+    axes: list[Axis], kinds: Sequence[Buffer], reads: int
+) -> Iterator[tuple[Sequence[int], list[Axis], tuple[Access, ...]]]:
+    """Nests of two or more axes that cover `axes` between them, with offsets and accesses."""
+    if accesses := _joined_accesses(axes, kinds, reads):
+        short, rows, *rest = axes
+        # A staged operand's stride along the joined row is that between its short ones.
+        strides = tuple(
+            across if access.pattern in _STAGED.values() else along
+            for access, along, across in zip(accesses, short.strides, rows.strides, strict=True)
+        )
+        for offsets, block, across in _split(rows, JOINED // short.length & -16):
+            yield offsets, [Axis(block.length * short.length, strides), across, *rest], accesses
+        return
+    zeros = (0,) * len(kinds)
+    nests = [(zeros, axes if len(axes) > 1 else [*axes, Axis(1, zeros)])]
+    if pair := _plane_to_block(axes):
+        rest = [axis for i, axis in enumerate(axes) if i not in pair]
+        nests = [
+            (offsets, [block, axes[pair[1]], across, *rest])
+            for offsets, block, across in _split(axes[pair[0]], BLOCK)
+        ]
+    for offsets, nest in nests:
+        yield (
+            offsets,
+            nest,
+            tuple(_access(kind, nest, k, k < reads) for k, kind in enumerate(kinds)),
+        )
+
+
+def _split(axis: Axis, size: int) -> Iterator[tuple[tuple[int, ...], Axis, Axis]]:
+    """Blocks of `size`, then what is left: byte offsets, the axis in a block, and that across."""
+    blocks, remainder = divmod(axis.length, size)
+    across = tuple(stride * size for stride in axis.strides)
+    if blocks:
+        yield (0,) * len(across), Axis(size, axis.strides), Axis(blocks, across)
+    if remainder:
+        offsets = tuple(stride * blocks for stride in across)
+        yield offsets, Axis(remainder, axis.strides), Axis(1, across)
+
+
+def _joined_accesses(
+    axes: Sequence[Axis], kinds: Sequence[Buffer], reads: int
+) -> tuple[Access, ...] | None:
+    """The accesses if short rows are joined, which needs outputs whose rows adjoin."""
+    if len(axes) < 2 or axes[0].length > JOINED // 16 or axes[1].length < _JOIN_FROM_ROWS:
+        return None
+    accesses = []
+    for k, kind in enumerate(kinds):
+        access = _access(kind, axes, k, is_read=False)
+        if axes[1].strides[k] != axes[0].strides[k] * axes[0].length:
+            if k >= reads or access.pattern not in _STAGED:
+                return None
+            access = Access(kind.type, _STAGED[access.pattern])
+        accesses.append(access)
+    return tuple(accesses)
 
 
 def _access(kind: Buffer, nest: Sequence[Axis], k: int, is_read: bool) -> Access:
@@ -92,24 +152,6 @@ def _access_nanoseconds(access: Access) -> float:
     if access.pattern in ("strided", "crossed"):
         return _NANOSECONDS_PER_SCATTERED_ELEMENT
     return 0 if access.pattern == "uniform" else access.type.itemsize * _NANOSECONDS_PER_BYTE
-
-
-def _blocks(axes: list[Axis]) -> Iterator[tuple[Sequence[int], list[Axis]]]:
-    """Nests of two or more axes that cover `axes` between them, each with its byte offsets."""
-    zeros = (0,) * len(axes[0].strides)
-    pair = _plane_to_block(axes)
-    if pair is None:
-        yield zeros, axes if len(axes) > 1 else [*axes, Axis(1, zeros)]
-        return
-    columns, rows = (axes[i] for i in pair)
-    rest = [axis for i, axis in enumerate(axes) if i not in pair]
-    blocks, remainder = divmod(columns.length, BLOCK)
-    if blocks:
-        across = Axis(blocks, tuple(stride * BLOCK for stride in columns.strides))
-        yield zeros, [Axis(BLOCK, columns.strides), rows, across, *rest]
-    if remainder:
-        offsets = [stride * blocks * BLOCK for stride in columns.strides]
-        yield offsets, [Axis(remainder, columns.strides), rows, *rest]
 
 
 def _plane_to_block(axes: Sequence[Axis]) -> tuple[int, int] | None:

@@ -1,19 +1,23 @@
-"""Staging an operand that is dense across a loop's rows instead of along them."""
+"""Copying an awkward operand to the stack, a little at a time, so that the loop finds it dense."""
 
 from __future__ import annotations
 
+from lanewise.codegen.access import Access, Pattern, Strip
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import shuffle, vector
-from lanewise.types.element import ElementType
+from lanewise.types.element import ElementType, unsigned
 
 BLOCK = 256
-"""The most columns of a row that has a staged operand."""
+"""The most columns of a row that has a transposed operand."""
+JOINED = 512
+"""The most columns of a row that is joined from short ones."""
+_PIECE_BYTES = 32
 _MAX_SIDE = 16
 
 
 class Transposer:
-    """Copies a few rows at a time to the stack, where they are dense."""
+    """For an operand that is dense across the loop's rows instead of along them."""
 
     def __init__(self, function: Function, target: Target, element: ElementType) -> None:
         self._function, self._size, self._lane = function, element.itemsize, f"i{element.bits}"
@@ -45,6 +49,39 @@ class Transposer:
         with function.counting(in_squares, columns) as column, function.counting(0, rows) as i:
             element = (start + column * stride + i * size).load(self._lane, ", align 1")
             (self._buffer + column * size + i * self._pitch).store(element)
+
+
+class Joiner:
+    """For an operand whose short rows, each of `length` elements in `pattern`, do not adjoin."""
+
+    def __init__(
+        self, target: Target, element: ElementType, pattern: Pattern, length: Register
+    ) -> None:
+        self._target, self._function, self._length = target, length.function, length
+        self._access = Access(unsigned(element.bits), pattern)
+        self._buffer = self._function.stack(
+            f"[{JOINED * element.itemsize + _PIECE_BYTES} x i8]", 64
+        )
+        self._staged = self._function.variable(self._function.constant("ptr", 0))
+
+    def row(self, start: Register, stride: Register, columns: Register) -> Register:
+        """The staged copy of `columns` elements, from rows at `start` that are `stride` apart."""
+        function, length, size = self._function, self._length, self._access.type.itemsize
+        lanes = _PIECE_BYTES // size
+        # A row that is broadcast to every row of the loop is staged just once.
+        with function.when(start.differs(self._staged.value)):
+            self._staged.value = start
+            last_piece = (length - 1) & -lanes
+            source = function.variable(start)
+            with function.counting(0, columns, length) as column:
+                strip = Strip(self._target, self._access, source.value, stride)
+                to = self._buffer + column * size
+                with function.counting(0, last_piece, lanes) as i:
+                    (to + i * size).store(strip.load(i, lanes), ", align 1")
+                # What this writes past the row's end, the next row overwrites.
+                strip.copy(last_piece, lanes, length - last_piece, to + last_piece * size)
+                source.value += stride
+        return self._buffer
 
 
 def _transposed(square: list[Register]) -> list[Register]:

@@ -49,10 +49,11 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
     key, tensors = _key(args, kwargs)
     if shortcut := shortcuts.get(key):
         library, traced, routine = shortcut
-        if routine is None or CHECKING.get():
-            return kernel.execute(library, traced, tensors)
-        outputs = routine(traced.graph.scalars, tensors)
-        return outputs if type(traced.template) is tuple else outputs[0]
+        if traced.veto is None or not traced.veto.run(library, tensors):
+            if routine is None or CHECKING.get():
+                return kernel.execute(library, traced, tensors)
+            outputs = routine(traced.graph.scalars, tensors)
+            return outputs if type(traced.template) is tuple else outputs[0]
 
     try:
         library = library_for(args, kwargs)

@@ -59,12 +59,15 @@ def test_integers_around_every_power_of_two(dtype):
     [
         *product(["int8", "int32", "int64"], [0, 1, 7, 64, -1, -7]),
         *product(["uint16", "uint32", "uint64"], [0, 7, 64]),
+        *product(["int64", "uint64"], [3, 10**9, 2**32 + 1, 2**63 - 1]),
+        ("uint64", 2**64 - 1),
     ],
 )
 def test_a_literal_divisor(dtype, divisor):
     x = np.append(
         of_every_length(np.random.default_rng(0), dtype, 1000), samples.edge_values(dtype)
     )
+    x = np.append(x, around_multiples(x, np.full_like(x, divisor or 1))[0])
     quotient, rest = lw.kernel(lambda x: (x // divisor, x % divisor))(x)
     y = np.full_like(x, divisor)
     assert_same(quotient, result("floor_divide", x, y), [x])

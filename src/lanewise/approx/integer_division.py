@@ -14,18 +14,33 @@ def floored_quotient(x: Value, y: Value) -> Value:
     divisor = int(y.node.number or 0)
     if divisor > 0 and divisor.bit_count() == 1:
         return x >> divisor.bit_length() - 1
+    if divisor > 0:
+        return _by_constant(x, divisor)
     if x.type.bits < 64:
-        return _by_constant(x, divisor) if divisor > 0 else _by_reciprocal(x, y)
+        return _by_reciprocal(x, y)
     large = (abs(x) | abs(y)).view(UINT64) >= 2**_SMALL_BITS
     return rare(large, _by_long_division(x, y), _by_reciprocal(x, y))
 
 
 def _by_constant(x: Value, divisor: int) -> Value:
-    """The code generator turns division by a constant into an integer multiplication."""
-    if x.type.kind == "uint":
-        return quotient(x, divisor)
-    sign = x >> x.type.bits - 1  # For negative x, floor(x / d) = ~(~x / d).
-    return quotient((x ^ sign).view(unsigned(x.type.bits)), divisor).view(x.type) ^ sign
+    """Granlund and Montgomery's method: an integer multiplication by about 1 / divisor."""
+    if x.type.kind == "int":
+        sign = x >> x.type.bits - 1  # For negative x, floor(x / d) = ~(~x / d).
+        return _by_constant((x ^ sign).view(unsigned(x.type.bits)), divisor).view(x.type) ^ sign
+    if x.type.bits < 64:
+        return quotient(x, divisor)  # The code generator does it, in vectors up to this width.
+    length = divisor.bit_length()
+    high = _high_product(x, 2**64 * (2**length - divisor) // divisor + 1)
+    return (high + (x - high >> 1)) >> length - 1
+
+
+def _high_product(x: Value, factor: int) -> Value:
+    """floor(x factor / 2^64), from 32-bit halves."""
+    mask = 2**32 - 1
+    low, high = x & mask, x >> 32
+    middle = high * (factor & mask) + (low * (factor & mask) >> 32)
+    carry = low * (factor >> 32) + (middle & mask)
+    return high * (factor >> 32) + (middle >> 32) + (carry >> 32)
 
 
 def _by_reciprocal(x: Value, y: Value) -> Value:

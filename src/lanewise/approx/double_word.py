@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.ir.primitives import fma, sqrt
+from lanewise.ir.primitives import fma
 from lanewise.ir.value import Operand, Value
 
 
@@ -23,9 +23,6 @@ class DoubleWord(NamedTuple):
     def normalised(self) -> DoubleWord:
         """The same number, with `low` at most half a unit in the last place of `high`."""
         return ordered_sum(self.high, self.low)
-
-    def negated(self) -> DoubleWord:
-        return DoubleWord(-self.high, -self.low)
 
 
 def ordered_sum(large: Operand, small: Value) -> DoubleWord:
@@ -60,24 +57,3 @@ def multiply(a: DoubleWord, b: DoubleWord | Value) -> DoubleWord:
         return DoubleWord(high, fma(a.low, b, low))
     high, low = multiply(a, b.high)
     return DoubleWord(high, fma(a.high, b.low, low))
-
-
-def divide(a: DoubleWord | Operand, b: DoubleWord) -> DoubleWord:
-    """a / b with one division. The relative error is about (b.low / b.high) squared."""
-    inverse = 1 / b.high
-    if isinstance(a, DoubleWord):
-        high = a.high * inverse
-        residual = fma(-high, b.high, a.high) + a.low
-    else:
-        high = a * inverse
-        residual = fma(-high, b.high, a)
-    return DoubleWord(high, fma(-high, b.low, residual) * inverse)
-
-
-def square_root(a: DoubleWord | Value) -> DoubleWord:
-    """The square root of a positive number."""
-    if isinstance(a, Value):
-        high = sqrt(a)
-        return DoubleWord(high, fma(-high, high, a) / (high + high))
-    high = sqrt(a.high)
-    return DoubleWord(high, (fma(-high, high, a.high) + a.low) / (high + high))

@@ -15,9 +15,3 @@ def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
     for coefficient in reversed(rest):
         total = fma(total, x, coefficient)
     return total
-
-
-def polynomial_in_pairs(x: Value, coefficients: Sequence[Operand]) -> Value:
-    """Even and odd terms side by side: half of Horner's latency, for the price of x squared."""
-    square = x * x
-    return fma(polynomial(square, coefficients[1::2]), x, polynomial(square, coefficients[::2]))

@@ -8,9 +8,10 @@ from lanewise.approx.coefficients.rough import ROUGH_EXP2, ROUGH_EXP2M1, ROUGH_L
 from lanewise.approx.exponential import LOG2_E
 from lanewise.approx.logarithm import log1p_of_small, split_log
 from lanewise.approx.polynomial import polynomial
-from lanewise.ir.primitives import fma, ldexp, lesser
+from lanewise.ir.primitives import fma, greater, ldexp, lesser
 from lanewise.ir.value import Value
 from lanewise.types.element import BFLOAT16, FLOAT32, ElementType
+from lanewise.types.encoding import encode
 
 _SHIFTER = 1.5 * 2.0**FLOAT32.fraction_bits
 
@@ -48,6 +49,16 @@ def rough_expm1(x: Value, element: ElementType) -> Value:
     """e^x - 1 for -80 <= x <= 89. It works on half, since 2^n may overflow before the result."""
     _, half, r = _split(x, LOG2_E, -1)
     return 2 * fma(half, r * polynomial(r, ROUGH_EXP2M1[element]), half - 0.5)
+
+
+def rough_sinh(a: Value, element: ElementType) -> Value:
+    """sinh(a) for 0 <= a <= 91, from 2^n and 2^-n times the even and odd parts of 2^r."""
+    shift = -4
+    _, up, r = _split(a, LOG2_E, shift)
+    down = greater(2 * encode(2.0**shift, FLOAT32) - up.bits, 0).view(FLOAT32)
+    series = [c * 2.0 ** (-1 - shift) for c in (1, *ROUGH_EXP2M1[element])]
+    even, odd = (polynomial(r * r, series[parity::2]) for parity in (0, 1))
+    return fma(up - down, even, (up + down) * r * odd)
 
 
 def rough_softplus_excess(x: Value, element: ElementType) -> Value:

@@ -50,8 +50,8 @@ _COLUMN = {"float": 0, "int": 1, "uint": 2, "bool": 2}
 
 
 # A core cannot look far enough ahead to overlap chains this long, so the loop interleaves more.
-_LONG_CHAIN = 23
-_QUICK_TO_COMPILE = 130
+_LONG_CHAIN = 27
+_QUICK_TO_COMPILE = 300
 
 
 def _longest_chain(nodes: Sequence[Node]) -> int:
@@ -103,7 +103,7 @@ class Target:
         widest = max((n.type.itemsize for n in nodes if n.primitive != "scalar"), default=8)
         size = max(size, widest // 4)
         registers_each = round(sum(max(s // size, 1) * n for s, n in sizes.items()) / sizes.total())
-        copies = self.copies // registers_each // (1 + len(nodes) // 200)
+        copies = self.copies // registers_each // (1 + len(nodes) // 800)
         if len(nodes) < _QUICK_TO_COMPILE and _longest_chain(nodes) >= _LONG_CHAIN:
             copies *= 2
         return self.register_bytes // size, 1 << max(copies.bit_length() - 1, 0)

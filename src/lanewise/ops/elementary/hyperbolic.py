@@ -15,7 +15,7 @@ from lanewise.approx.double_word import DoubleWord, ordered_sum, product_plus
 from lanewise.approx.exponential import LIFT, lifted_decay, overflow_limit, split_exp
 from lanewise.approx.logarithm import log_plus, log_terms
 from lanewise.approx.polynomial import polynomial
-from lanewise.approx.rough import rough_exp_factors, rough_log
+from lanewise.approx.rough import rough_exp_factors, rough_log, rough_sinh
 from lanewise.ir.primitives import (
     clamp,
     copysign,
@@ -44,21 +44,16 @@ _PART = 1 / 16
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cosh(x), typical=(-10, 10))
 def sinh(x: Value) -> Value:
     """The hyperbolic sine."""
-    high, low = _part_of_exp(abs(x))
-    return _sinh_given(x, far=(high + (low - _PART**2 / high)) * (0.5 / _PART))
+    a, square = abs(x), x * x
+    near = fma(a * square, polynomial(square, SINH_CURVE[x.type]), a)
+    high, low = _part_of_exp(a)
+    far = (high + (low - _PART**2 / high)) * (0.5 / _PART)
+    return copysign(select(a < 1, near, far), x)
 
 
 @sinh.narrow
 def _(x: Value, element: ElementType) -> Value:
-    half = _rough_half_exp(abs(x), element)
-    return _sinh_given(x, far=half - 0.25 / half)
-
-
-def _sinh_given(x: Value, far: Value) -> Value:
-    """sinh(x), given the value of sinh |x| from exponentials, which cancel below 1."""
-    a, square = abs(x), x * x
-    near = fma(a * square, polynomial(square, SINH_CURVE[x.type]), a)
-    return copysign(select(a < 1, near, far), x)
+    return copysign(rough_sinh(lesser(overflow_limit(element), abs(x)), element), x)
 
 
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * sinh(x), typical=(-10, 10))
@@ -72,13 +67,10 @@ def cosh(x: Value) -> Value:
 
 @cosh.narrow
 def _(x: Value, element: ElementType) -> Value:
-    half = _rough_half_exp(abs(x), element)
+    a = lesser(overflow_limit(element), abs(x))
+    power, rest = rough_exp_factors(a, element, shift=-4, scale=0.5)
+    half = power * rest
     return half + 0.25 / half
-
-
-def _rough_half_exp(a: Value, element: ElementType) -> Value:
-    power, rest = rough_exp_factors(lesser(overflow_limit(element), a), element, -4, scale=0.5)
-    return power * rest
 
 
 def _part_of_exp(a: Value) -> DoubleWord:

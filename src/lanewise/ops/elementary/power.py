@@ -7,8 +7,8 @@ from functools import reduce
 
 from lanewise.approx.coefficients.logarithm import LOG2_OFFSETS, LOG2_SERIES
 from lanewise.approx.coefficients.power import RSQRT_SEED, RSQRT_STEPS
-from lanewise.approx.double_word import DoubleWord, exact_product, exact_sum, multiply
-from lanewise.approx.exponential import Exponential, split_exp
+from lanewise.approx.double_word import exact_product, exact_sum, multiply
+from lanewise.approx.exponential import split_exp
 from lanewise.approx.logarithm import log_to_base, log_words
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp2
@@ -32,11 +32,12 @@ from lanewise.ops.elementary.logarithm import log
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS, NUMBERS
 from lanewise.types.element import ElementType, unsigned
+from lanewise.types.encoding import encode
 
 __all__ = ["pow", "rsqrt"]
 
 # A power whose logarithm is past this is 0 or infinite, whatever float it is multiplied by.
-_OUT_OF_RANGE = 2048
+_REACH = 2048
 
 
 @op(
@@ -56,30 +57,30 @@ def pow(x: Value, y: Value) -> Value:
     """
     if x.type.is_integer:
         return _integer_pow(x, y)
-    power, in_range = _split_pow(x, y)
-    return _with_special_cases(x, y, power.rounded(), in_range)
+    logarithm = multiply(log_words(x), y)
+    return _with_special_cases(x, y, split_exp(*logarithm).rounded(), logarithm.high, _REACH)
 
 
 @pow.narrow
 def _(x: Value, y: Value, element: ElementType) -> Value:
     logarithm = y * log_to_base(abs(x), LOG2_OFFSETS[x.type], LOG2_SERIES[x.type])
-    in_range = abs(logarithm) < 4 * element.bias
-    return _with_special_cases(x, y, rough_exp2(logarithm, element), in_range)
+    return _with_special_cases(x, y, rough_exp2(logarithm, element), logarithm, 4 * element.bias)
 
 
-def _with_special_cases(x: Value, y: Value, magnitude: Value, in_range: Value) -> Value:
-    special = _with_sign(x, y, select(in_range, magnitude, _limit(x, y)))
-    needs_care = (x < 0) | ~in_range
+def _with_special_cases(
+    x: Value, y: Value, magnitude: Value, logarithm: Value, reach: int
+) -> Value:
+    """x^y from a `magnitude` that is right wherever its `logarithm` is within `reach` of 0."""
+    special = _with_sign(x, y, select(abs(logarithm) < reach, magnitude, _limit(x, y)))
     # With one of these as a literal exponent, all but its own branch folds away.
     for degree, power in ((2, x * x), (3, _cube(x)), (4, _fourth_power(x))):
-        special, needs_care = rare(y == degree, power, special), needs_care | (y == degree)
-    return rare(needs_care, special, magnitude)
-
-
-def _split_pow(x: Value, y: DoubleWord | Value) -> tuple[Exponential, Value]:
-    """|x|^y, and whether that is valid: its logarithm is finite and not far out of range."""
-    high, low = multiply(log_words(x), y)
-    return split_exp(high, low), abs(high) < _OUT_OF_RANGE
+        special = rare(y == degree, power, special)
+    # Two tests on bits, which cost less than five on floats: whether y is 2, 3, 4 or 6, and
+    # whether x is negative or the logarithm out of range.
+    word = unsigned(x.type.bits)
+    is_small = y.bits & ~(3 << (x.type.fraction_bits - 1)) == encode(2, x.type)
+    is_unusual = copysign(logarithm, x).view(word) >= encode(reach, x.type)
+    return rare(is_small | is_unusual, special, magnitude)
 
 
 def _limit(x: Value, y: Value) -> Value:
@@ -125,10 +126,11 @@ def _barely_overflowing(x: Value, degree: int) -> Value:
 def _scaled_pow(c: Value, x: Value, y: Value, *, shift: int) -> Value:
     """c x^(y + shift), and 0 where c is 0. Neither the sum nor the power is rounded on its own."""
     degree = exact_sum(shift, y)
-    power, in_range = _split_pow(x, degree if shift else y)
+    logarithm = multiply(log_words(x), degree if shift else y)
+    power = split_exp(*logarithm)
     size = ldexp(power.unscaled() * significand(c), power.n + exponent(c))
     limit = _limit(x, degree.high)
-    size = rare(~in_range, select(limit == 0, 0, limit * abs(c)), size)
+    size = rare(~(abs(logarithm.high) < _REACH), select(limit == 0, 0, limit * abs(c)), size)
     result = _with_sign(x, y, size, shift) * copysign(1, c)
     # The derivatives of small literal powers fold to a product.
     for n in range(4):

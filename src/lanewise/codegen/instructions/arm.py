@@ -8,12 +8,13 @@ from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions import high_products
 from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import integers, shuffle, vector
+from lanewise.codegen.vectors import integers, intrinsic, shuffle, vector
 from lanewise.ir.node import Node
-from lanewise.types.element import BOOL
 
 _TABLE_BYTES = 64
 """The most that one `tbl` reads."""
+_ORDERINGS = ("less", "less_equal", "lesser", "greater")
+_NEVER_SIGNALLING = ("constant", "fma", "sqrt")
 
 
 class Neon(Target):
@@ -22,13 +23,15 @@ class Neon(Target):
     keeps_nan_bits = True
 
     def emit(self, node: Node, args: Sequence[Register]) -> Register:
-        result = super().emit(node, args)
-        if node.type is BOOL and node.primitive in ("less", "less_equal", "xor"):
-            # LLVM merges `a < c or b < c` into one `fminnm`, which is wrong for a signalling
-            # NaN. It leaves a comparison, negated or not, alone if that has another use.
-            result.function.module.declare("void", "llvm.fake.use", ["..."])
-            result.function.do(f"call void (...) @llvm.fake.use({result})")
-        return result
+        if node.primitive in _ORDERINGS and node.args[0].type.is_float:
+            # LLVM turns orderings into `fminnm` and `fmaxnm`, which is right for quiet NaNs only.
+            args = [
+                register
+                if arg.primitive in _NEVER_SIGNALLING
+                else intrinsic("canonicalize", register)
+                for arg, register in zip(node.args, args, strict=True)
+            ]
+        return super().emit(node, args)
 
     def emit_lookup(self, node: Node, index: Register) -> Register:
         size = node.type.itemsize

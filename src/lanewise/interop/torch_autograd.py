@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any
 
 import torch
@@ -15,7 +17,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
-from lanewise.interop.torch_tensors import Launch, Tensors
+from lanewise.interop.torch_launch import Launch
+from lanewise.interop.torch_tensors import Tensors
 from lanewise.ir.node import postorder
 from lanewise.ops.gradients import gradients, stop_gradient, straight_through
 from lanewise.runtime.native import default_float_mode
@@ -26,6 +29,7 @@ from lanewise.trace.term import INPUT, Shape, Term
 from lanewise.trace.tracer import Tracer
 
 _MAX_LAYOUTS = 64
+_strides = Tensor.stride
 
 
 class Autograd(Tensors):
@@ -113,14 +117,15 @@ class Routine:
         self._gradients: dict[tuple[Any, ...], _Gradient] = {}
 
     def __call__(self, scalars: bytes, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
-        inputs = list(map(self.library.plain, tensors))
+        inputs = [*map(self.library.plain, tensors)]
+        launch = self._launches.get((None, *map(_strides, inputs))) or self.launch(inputs)
         if not _is_tracked(inputs):
-            return self.launch(inputs).run(scalars, inputs)
-        outputs: tuple[Tensor, ...] = _apply((self, scalars), *inputs)
+            return launch.run(scalars, inputs)
+        outputs: tuple[Tensor, ...] = _apply((self, launch, scalars), *inputs)
         return outputs
 
     def launch(self, inputs: Sequence[Tensor], targets: Targets | None = None) -> Launch:
-        key = targets, *map(Tensor.stride, inputs)
+        key = targets, *map(_strides, inputs)
         if (launch := self._launches.get(key)) is None:
             if len(self._launches) >= _MAX_LAYOUTS:
                 self._launches.clear()
@@ -144,12 +149,24 @@ class Routine:
         wanted = {i for i, tensor in enumerate(inputs) if tensor.requires_grad}
         return [number for number, reach in enumerate(self.reach) if reach & wanted]
 
-    def gradient(self, needed: tuple[bool, ...], given: tuple[bool, ...]) -> _Gradient:
-        """For the inputs whose gradient is `needed`, from the outputs whose own is `given`."""
-        key = needed, given
-        if key not in self._gradients:
-            self._gradients[key] = _Gradient(self, needed, given)
-        return self._gradients[key]
+    def backward(
+        self,
+        scalars: bytes,
+        inputs: tuple[Tensor, ...],
+        dys: tuple[Any, ...],
+        needed: Sequence[bool],
+    ) -> tuple[Tensor | None, ...]:
+        """The gradient of each of a node's arguments, or None. `needed` counts them as well."""
+        given = tuple(map(is_not, dys, repeat(None)))
+        if (gradient := self._gradients.get((needed, given))) is None:
+            gradient = self._gradients[needed, given] = _Gradient(self, needed[1:], given)
+        routine = gradient.routine
+        found: tuple[Tensor | None, ...] = (None,)
+        if routine.graph.outputs:
+            both = scalars + routine.graph.scalars
+            scalars = b"".join(map(both.__getitem__, gradient.scalar_slices))
+            found += routine(scalars, (*inputs, *compress(dys, given)))
+        return tuple(map(found.__getitem__, gradient.places))
 
 
 @lru_cache(maxsize=512)
@@ -169,7 +186,7 @@ class _Gradient:
     def __init__(self, forward: Routine, needed: Sequence[bool], given: Sequence[bool]) -> None:
         graph = forward.graph
         numbers = [number for number, is_given in enumerate(given) if is_given]
-        self.positions = sorted({i for n in numbers for i in forward.reach[n] if needed[i]})
+        positions = sorted({i for n in numbers for i in forward.reach[n] if needed[i]})
         inputs = {term.detail: term for term in graph.terms if term.operation is INPUT}
 
         trace = Trace(Tensors(forward.library.place, torch.float32))
@@ -180,34 +197,34 @@ class _Gradient:
                     (y, Tracer(trace, Term(INPUT, (), y.type, y.shape, position)))
                     for position, y in enumerate((graph.outputs[n] for n in numbers), forward.arity)
                 ]
-                found = gradients(trace, seeds, [inputs[i] for i in self.positions])
+                found = gradients(trace, seeds, [inputs[i] for i in positions])
         finally:
             ACTIVE.reset(token)
         backward = Graph([gradient.term for gradient in found])
         self.routine = Routine(forward.library, backward, forward.arity + len(numbers))
 
+        # For each of the node's arguments, 0 or its gradient's place among the outputs, from 1.
+        self.places = [0] * (1 + forward.arity)
+        for place, position in enumerate(positions, 1):
+            self.places[1 + position] = place
         # The forward graph's scalars have new values in each call. The rest depend on shapes.
-        starts = {term: 8 * i for i, term in enumerate(graph.scalar_terms)}
-        self._scalar_starts = [
-            starts.get(term, len(graph.scalars) + 8 * i)
+        numbered = {term: i for i, term in enumerate(graph.scalar_terms)}
+        self.scalar_slices = [
+            slice(8 * (word := numbered.get(term, len(numbered) + i)), 8 * word + 8)
             for i, term in enumerate(backward.scalar_terms)
         ]
-
-    def scalars(self, forward: bytes) -> bytes:
-        if not self._scalar_starts:
-            return b""
-        both = forward + self.routine.graph.scalars
-        return b"".join([both[start : start + 8] for start in self._scalar_starts])
 
 
 class Lanewise(torch.autograd.Function):
     """Shown as `LanewiseBackward` in a tensor's `grad_fn`."""
 
     @staticmethod
-    def forward(ctx: Any, call: tuple[Routine, bytes], *inputs: Tensor) -> tuple[Tensor, ...]:
-        ctx.call = routine, scalars = call
+    def forward(
+        ctx: Any, call: tuple[Routine, Launch, bytes], *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
+        ctx.call = routine, launch, scalars = call
         ctx.save_for_backward(*inputs)
-        outputs = routine.launch(inputs).run(scalars, inputs)
+        outputs = launch.run(scalars, inputs)
         if len(outputs) > 1 or len(routine.reach[0]) < len(inputs):
             tracked = routine.tracked_outputs(inputs)
             ctx.mark_non_differentiable(*(y for n, y in enumerate(outputs) if n not in tracked))
@@ -216,15 +233,9 @@ class Lanewise(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *dys: Tensor | None) -> tuple[Tensor | None, ...]:
-        routine, scalars = ctx.call
-        gradient = routine.gradient(ctx.needs_input_grad[1:], tuple([dy is not None for dy in dys]))
-        results: list[Tensor | None] = [None] * (1 + routine.arity)
-        if gradient.positions:
-            inputs = [each for each in ctx.saved_tensors + dys if each is not None]
-            found = gradient.routine(gradient.scalars(scalars), inputs)
-            for position, dx in zip(gradient.positions, found, strict=True):
-                results[1 + position] = dx
-        return tuple(results)
+        routine: Routine
+        routine, _, scalars = ctx.call
+        return routine.backward(scalars, ctx.saved_tensors, dys, ctx.needs_input_grad)
 
 
 # `Function.apply` only adds support for torch.func, and takes longer than a small loop.

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import ctypes
 import dis
-import os
 import sys
-from collections.abc import Callable, Collection, Sequence
-from functools import cache, lru_cache, partial
-from operator import call
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lanewise.calls.library import Library
+from lanewise.interop.torch_launch import Launch, allocator, starter, torch_dtype
 from lanewise.runtime.cpu import CPU
-from lanewise.runtime.entry import Hazard
 from lanewise.runtime.layout import Layout, Strides
-from lanewise.runtime.native import native
 from lanewise.runtime.plan import Targets
 from lanewise.trace.errors import refusal
 from lanewise.trace.graph import Graph
@@ -33,59 +29,6 @@ _element_of = cache(element_type)
 _promotion = cache(TorchPromotion)
 
 
-def torch_dtype(element: ElementType) -> torch.dtype:
-    dtype: torch.dtype = getattr(torch, element.name)
-    return dtype
-
-
-class _Team:
-    """PyTorch's OpenMP threads spin between its own operations, so they do our work too."""
-
-    def __init__(self) -> None:
-        start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
-        self.address = ctypes.cast(start, ctypes.c_void_p).value or 0
-        self.is_forked = False
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: setattr(self, "is_forked", True))
-
-    def launch(self, executable: Any, scalars: bytes, addresses: Sequence[int]) -> None:
-        # Asking also applies PyTorch's thread count to a new thread. OpenMP's die in a fork.
-        team = 0 if torch.get_num_threads() > 1 and self.is_forked else self.address
-        native().launch(scalars, executable.table.address, team, *addresses)
-
-
-_TEAM = _Team()
-
-
-class Launch(NamedTuple):
-    """A plan, ready for any tensors with the layouts that it was made for.
-
-    Positions count the given tensors and then the new ones.
-    """
-
-    start: Callable[[bytes, list[int]], None]
-    allocators: list[Callable[[], Tensor]]
-    buffers: list[int]
-    outputs: list[int]
-    hazards: set[Hazard]
-
-    def is_safe(self, tensors: Sequence[Tensor], updated: Collection[int]) -> bool:
-        """Whether no output can overlap another tensor, unless as an `out` that is an input."""
-        addresses = list(map(Tensor.data_ptr, tensors))
-        for written, other, low, high, may_coincide in self.hazards:
-            distance = addresses[other] - addresses[written]
-            if low < distance < high and (distance or not may_coincide or written in updated):
-                return False
-        return True
-
-    def run(self, scalars: bytes, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        start, allocators, buffers, outputs, _ = self
-        tensors = [*given, *map(call, allocators)]
-        addresses = [*map(Tensor.data_ptr, tensors), 0]
-        start(scalars, [addresses[i] for i in buffers])
-        return tuple([tensors[i] for i in outputs])
-
-
 class Tensors(Library):
     spellings = "lanewise.interop.torch_spellings"
 
@@ -93,14 +36,11 @@ class Tensors(Library):
         self.place, self._is_cpu = place, place.type == "cpu"
         self.promotion = _promotion(element_type(default_dtype))
         if self._is_cpu:
-            self.device, self.launch_at = CPU, _TEAM.launch
+            self.device = CPU
         elif place.type == "cuda":
             from lanewise.runtime.cuda import cuda_device
 
-            self.device = gpu = cuda_device(place.index)
-            self.launch_at = lambda executable, scalars, addresses: gpu.launch(
-                executable, scalars, addresses, torch._C._cuda_getCurrentRawStream(place.index)
-            )
+            self.device = cuda_device(place.index)
         else:
             raise TypeError(f"got a tensor on {place}, but takes CPU and CUDA tensors")
 
@@ -143,14 +83,8 @@ class Tensors(Library):
     def address(self, array: Tensor) -> int:
         return array.data_ptr()
 
-    def allocator(self, layout: Layout) -> Callable[[], Tensor]:
-        element, shape, strides = layout
-        steps = tuple([stride // element.itemsize for stride in strides])
-        dtype = torch_dtype(element)
-        return partial(torch.empty_strided, shape, steps, dtype=dtype, device=self.place)
-
     def allocate(self, layout: Layout) -> Tensor:
-        return self.allocator(layout)()
+        return allocator(layout, self.place)()
 
     def copy(self, array: Tensor) -> Tensor:
         return array.clone()
@@ -162,22 +96,13 @@ class Tensors(Library):
 
     def launch(self, executable: Any, scalars: bytes, buffers: Sequence[Any]) -> None:
         addresses = [0 if type(buffer) is int else buffer.data_ptr() for buffer in buffers]
-        self.launch_at(executable, scalars, addresses)
+        starter(executable, self.place, self.device)(scalars, addresses)
 
     def prepared(self, graph: Graph, tensors: Sequence[Tensor], targets: Targets) -> Launch:
         plan = self.plan(graph, tensors, targets)
         self._check_targets(plan, tensors, targets)
-        order = [-1 if source is None else source for source in plan.sources]
-        for number, buffer in enumerate(plan.allocated):
-            order[buffer] = len(tensors) + number
-        hazards = {
-            Hazard(order[written], order[other], low, high, may_coincide)
-            for written, other, low, high, may_coincide in plan.hazards
-            if order[written] != order[other] or not may_coincide
-        }
-        allocators = [self.allocator(plan.layouts[buffer]) for buffer in plan.allocated]
-        start = partial(self.launch_at, plan.executable)
-        return Launch(start, allocators, order, order[: len(targets)], hazards)
+        start = starter(plan.executable, self.place, self.device)
+        return Launch(plan, len(tensors), len(targets), self.place, start)
 
     def plain(self, tensor: Tensor) -> Tensor:
         """The tensor, or a copy if it is lazy, a sparse gradient, or a CPU scalar beside a GPU."""

@@ -12,8 +12,8 @@ from torch import Tensor
 import lanewise as lw
 from lanewise.calls.ufunc_keywords import write_results
 from lanewise.interop.numpy_spellings import arrays as numpy
+from lanewise.interop.torch_launch import torch_dtype
 from lanewise.interop.torch_spellings.table import PROPERTIES, as_element, spells
-from lanewise.interop.torch_tensors import torch_dtype
 from lanewise.ops.definition import operand
 from lanewise.trace.errors import refusal
 from lanewise.trace.tracer import Tracer

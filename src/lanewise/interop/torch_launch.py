@@ -1,0 +1,110 @@
+"""Starting compiled code on tensors. This is on the path of every call, so it does little."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from itertools import accumulate
+from operator import call
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lanewise.runtime.entry import Hazard
+from lanewise.runtime.layout import Layout
+from lanewise.runtime.native import native
+from lanewise.runtime.plan import Plan
+from lanewise.types.element import UINT8, ElementType
+
+Start = Callable[[bytes, Iterable[int]], None]
+"""Runs one executable, given its scalars and its buffers' addresses."""
+
+_SCRATCH_ALIGNMENT = 256
+_address = Tensor.data_ptr
+
+
+def torch_dtype(element: ElementType) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, element.name)
+    return dtype
+
+
+def allocator(layout: Layout, place: torch.device) -> Callable[[], Tensor]:
+    element, shape, strides = layout
+    steps = tuple([stride // element.itemsize for stride in strides])
+    return partial(torch.empty_strided, shape, steps, dtype=torch_dtype(element), device=place)
+
+
+# PyTorch's OpenMP threads spin between its own operations, so they do our work too.
+_START_TEAM = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
+_TEAM = ctypes.cast(_START_TEAM, ctypes.c_void_p).value or 0
+_forks: list[None] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=partial(_forks.append, None))
+
+
+def starter(executable: Any, place: torch.device, device: Any) -> Start:
+    if place.type == "cuda":
+        stream = partial(torch._C._cuda_getCurrentRawStream, place.index)
+        return lambda scalars, buffers: device.launch(executable, scalars, [*buffers], stream())
+    launch, table = native().launch, executable.table.address
+
+    def start(scalars: bytes, buffers: Iterable[int], _keep: Any = executable) -> None:
+        # Asking also applies PyTorch's thread count to a new thread. OpenMP's die in a fork.
+        team = 0 if torch.get_num_threads() > 1 and _forks else _TEAM
+        launch(scalars, table, team, *buffers)
+
+    return start
+
+
+class Launch:
+    """A plan, ready for any tensors with the layouts that it was made for."""
+
+    def __init__(
+        self, plan: Plan, given: int, outputs: int, place: torch.device, start: Start
+    ) -> None:
+        new = [buffer for buffer in plan.allocated if buffer < outputs]
+        scratch = [buffer for buffer in plan.allocated if buffer >= outputs]
+        layouts = [plan.layouts[buffer] for buffer in new]
+        # An allocation takes longer than a small loop, so all the scratch space is one tensor.
+        sizes = [_aligned(plan.layouts[buffer].extent[1]) for buffer in scratch]
+        if scratch:
+            layouts.append(Layout(UINT8, (sum(sizes),), (1,)))
+        self._offsets = list(accumulate(sizes[:-1]))
+        self._allocators = [allocator(layout, place) for layout in layouts]
+        self._start = start
+
+        # Positions count the given tensors, the new ones, the parts of the scratch, and a null.
+        places = [-1 if source is None else source for source in plan.sources]
+        for position, buffer in enumerate(new + scratch, given):
+            places[buffer] = position
+        self._buffers, self._outputs = places, places[:outputs]
+        self._hazards = {
+            Hazard(places[written], places[other], low, high, may_coincide)
+            for written, other, low, high, may_coincide in plan.hazards
+            if places[written] != places[other] or not may_coincide
+        }
+
+    def is_safe(self, tensors: Sequence[Tensor], updated: Collection[int]) -> bool:
+        """Whether no output can overlap another tensor, unless as an `out` that is an input."""
+        addresses = list(map(_address, tensors))
+        for written, other, low, high, may_coincide in self._hazards:
+            distance = addresses[other] - addresses[written]
+            if low < distance < high and (distance or not may_coincide or written in updated):
+                return False
+        return True
+
+    def run(self, scalars: bytes, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        tensors = [*given, *map(call, self._allocators)]
+        addresses = [*map(_address, tensors)]
+        if self._offsets:
+            addresses += map(addresses[-1].__add__, self._offsets)
+        addresses.append(0)
+        self._start(scalars, map(addresses.__getitem__, self._buffers))
+        return tuple(map(tensors.__getitem__, self._outputs))
+
+
+def _aligned(size: int) -> int:
+    return -(-max(size, 0) // _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT

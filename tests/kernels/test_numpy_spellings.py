@@ -39,7 +39,9 @@ def names(module, text):
     "ufunc",
     names(np, "fabs conjugate deg2rad degrees fmax fmin heaviside float_power modf divmod")
     + names(np, "absolute arctan2 power true_divide mod rint logaddexp2")
-    + names(special, "erf erfc expit log_expit xlogy xlog1py expm1 log1p exp2 exp10 logit")
+    + names(
+        special, "erf erfc expit log_expit xlogy xlog1py expm1 log1p inv_boxcox1p exp2 exp10 logit"
+    )
     + names(special, "entr rel_entr kl_div huber pseudo_huber exprel boxcox boxcox1p inv_boxcox"),
 )
 def test_ufuncs(ufunc, dtype):
@@ -50,6 +52,7 @@ def test_ufuncs(ufunc, dtype):
 
 
 def test_ndtr_holds_in_the_left_tail():
+    assert_alike(lambda x: special.log_ndtr(x), np.linspace(-90, 6, 97), rtol=1e-14)
     assert_alike(lambda x: special.ndtr(x), np.linspace(-12, 6, 50, dtype="float32"))
 
 
@@ -69,6 +72,7 @@ ELEMENTWISE = {
     "select": lambda x, y: np.select([x > 1, y > 0], [x, 2], default=-1),
     "piecewise": lambda x, y: np.piecewise(x, [x < 0, x > 1], [np.exp, 3, lambda v: -v]),
     "copyto": lambda x, y: np.copyto(x, y, where=y > 0) or np.putmask(y, x > 1, 4) or x,
+    "place": lambda x, y: np.place(x, y > 0, 2 * np.extract(y > 0, y)) or x,
     "polyval": lambda x, y: np.polyval([2, 0.5, -1], np.clip(x, -1, 1)),
     "isin": lambda x, y: np.isin(x, [1, 1.5]),
     "like": lambda x, y: (np.zeros_like(x), np.ones_like(x, "i2"), np.full_like(x > 0, 2.5, int)),
@@ -85,6 +89,30 @@ ELEMENTWISE = {
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_functions_and_methods(name):
     assert_alike(ELEMENTWISE[name], *grid("float32"))
+
+
+REDUCTIONS = {
+    "methods": lambda x: (x.sum(0), x.mean(), x.var(1, ddof=1), x.max(1, None, True), x.argmin(0)),
+    "dtype": lambda x: (np.sum(x > 0, dtype="int8"), x.mean(dtype="f8"), np.cumsum(x, 1, "f8")),
+    "where": lambda x: (np.sum(x, 1, where=x > 0, initial=2), np.std(x, where=x > 0)),
+    "initial": lambda x: np.min(x, axis=0, initial=-1.0, where=x < 1),
+    "selection": lambda x: (np.log(x[x > 0]).sum(), x[x < 0].mean(), x[x < 0].max(initial=-9)),
+    "truth": lambda x: (np.any(x > 2, 0), (x[x > 0] > 0).all(), np.allclose(x, x + 1e-3)),
+    "ufunc methods": lambda x: (np.add.reduce(x), np.logaddexp.accumulate(x + 9, axis=1)),
+    "others": lambda x: (np.ptp(x, 0), np.count_nonzero(x > 0), np.linalg.norm(x, 1, axis=1)),
+    "skipping NaN": lambda x: tuple(
+        f(np.sqrt(x), axis=0)
+        for f in (np.nansum, np.nanmean, np.nanstd, np.nanmax, np.nanmin, np.nancumsum)
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_reductions(name):
+    x = np.random.default_rng(0).normal(size=(5, 7)).astype("float32")
+    x[:, 3] = -abs(x[:, 3])
+    assert_alike(REDUCTIONS[name], x, rtol=1e-5)
 
 
 def test_sinc():

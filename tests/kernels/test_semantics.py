@@ -160,7 +160,7 @@ def test_an_update_that_numpy_refuses_is_refused():
         n *= 0.5
 
     n = np.arange(3)
-    with pytest.raises(TypeError, match="float64 result to a int64|float64 result to an int64"):
+    with pytest.raises(TypeError, match=r"float64 result.*int64 array"):
         lw.kernel(halve)(n)
     assert n.tolist() == [0, 1, 2]
 

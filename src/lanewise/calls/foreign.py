@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
-from importlib import import_module
 from types import ModuleType
 
 import numpy as np
+
+from lanewise.locking import load
 
 # By the package that defines the array's class. A container comes before what it may hold.
 _HANDLERS = {
@@ -43,4 +44,4 @@ def handler_name(kind: type) -> str | None:
 def handler(kinds: frozenset[type]) -> ModuleType | None:
     names: Iterable[str] = filter(None, map(handler_name, kinds))
     name = min(names, key=_PRIORITY.index, default=None)
-    return import_module(f"lanewise.interop.{name}") if name else None
+    return load(f"lanewise.interop.{name}") if name else None

@@ -12,7 +12,7 @@ import numpy as np
 
 from lanewise.calls.library import Library
 from lanewise.ir.node import postorder
-from lanewise.runtime.jit import LOCK
+from lanewise.locking import LOCK
 from lanewise.runtime.pool import Shared
 from lanewise.runtime.threads import SHARED
 from lanewise.trace.graph import Graph

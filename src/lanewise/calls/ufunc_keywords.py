@@ -6,7 +6,7 @@ from typing import Any
 
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.trace.context import ACTIVE, literal
-from lanewise.trace.errors import refusal
+from lanewise.trace.errors import captured_write
 from lanewise.trace.term import ELEMENTWISE
 from lanewise.trace.tracer import Tracer, apply, as_tracer
 from lanewise.types.element import BOOL, ElementType
@@ -62,10 +62,7 @@ def _write(name: str, value: Tracer, target: Any, mask: Tracer | None) -> Tracer
         return value if mask is None else apply(ELEMENTWISE["where"], (mask, value, zero))
     if type(target) is not Tracer:
         if hasattr(target, "shape") and target.shape:
-            raise refusal(
-                "a kernel cannot write to an array that it captured",
-                "Pass the array as an argument, or return the result.",
-            )
+            raise captured_write()
         raise TypeError(f"{name}: `out` is {type(target).__name__}, but must be an array")
     old = target.to(target.type)
     target.assign(value, name)

@@ -13,6 +13,7 @@ from lanewise.calls.tree import leaves, map_leaves
 from lanewise.ops.definition import Op
 
 _DLPACK_CPU = 1
+_ARITHMETIC = ("__add__", "__sub__", "__mul__", "__truediv__", "__pow__", "sum", "mean", "max")
 
 
 class AsUfunc:
@@ -44,9 +45,10 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
     def convert(leaf: Any) -> Any:
         if not handler_name(type(leaf)):
             return leaf
-        if isinstance(leaf, np.matrix) and not isinstance(kernel, Op):
+        if _has_own_arithmetic(leaf) and not isinstance(kernel, Op):
             raise TypeError(
-                f"{kernel.__name__}: a matrix's `*` is not element-wise; pass `np.asarray` of it"
+                f"{kernel.__name__}: a {type(leaf).__name__} has operators or methods of its own, "
+                "which a kernel would pass by; pass `np.asarray` of it"
             )
         array = as_array(kernel.__name__, leaf)
         originals[id(array)] = leaf
@@ -69,14 +71,24 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
 
 def as_array(name: str, value: Any) -> np.ndarray[Any, Any]:
     """`value`'s own memory, if it can be had."""
-    if hasattr(value, "__dlpack_device__") and not isinstance(value, np.ndarray):
-        if value.__dlpack_device__()[0] != _DLPACK_CPU:
-            raise TypeError(f"{name}: got a {type(value).__name__} that is not in host memory")
-        if not hasattr(value, "__array__"):
-            return np.from_dlpack(value)
     if getattr(value, "null_count", 0):
         raise ValueError(f"{name}: got a {type(value).__name__} with nulls; fill or drop them")
-    return np.asarray(value)
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != _DLPACK_CPU:
+        raise TypeError(f"{name}: got a {type(value).__name__} that is not in host memory")
+    is_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    array = (np.from_dlpack(value) if is_dlpack else np.asarray(value)).view()
+    # `__array__` may have made a copy, in which an update would be lost.
+    array.flags.writeable &= is_dlpack or hasattr(value, "__array_interface__")
+    return array
+
+
+def _has_own_arithmetic(value: Any) -> bool:
+    """As `np.matrix` has, whose `*` is a matrix product."""
+    return isinstance(value, np.ndarray) and any(
+        getattr(type(value), name) is not getattr(np.ndarray, name) for name in _ARITHMETIC
+    )
 
 
 def _overrides_ufuncs(value: Any) -> bool:
@@ -89,8 +101,10 @@ def _call_override(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
     if "out" in kernel.ufunc_keywords and kwargs.get("out") is not None:
         out = kwargs["out"]
         kwargs = {**kwargs, "out": out if type(out) is tuple else (out,)}
-    candidates = {type(v): v for v in leaves((args, kwargs))[::-1] if _overrides_ufuncs(v)}
-    kinds = sorted(reversed(candidates), key=lambda k: sum(issubclass(o, k) for o in candidates))
+    candidates: dict[type, Any] = {}
+    for value in filter(_overrides_ufuncs, leaves((args, kwargs))):
+        candidates.setdefault(type(value), value)
+    kinds = sorted(candidates, key=lambda k: sum(issubclass(o, k) for o in candidates))
     for kind in kinds:
         if override := candidates[kind].__array_ufunc__:
             result = override(AsUfunc(kernel, len(args)), "__call__", *args, **kwargs)

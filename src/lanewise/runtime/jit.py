@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 import os
 import platform
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +15,7 @@ from lanewise.codegen.builder import Module
 from lanewise.codegen.instructions.arm import Neon
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.instructions.x86 import Avx2, Avx512, Baseline
+from lanewise.locking import LOCK
 from lanewise.runtime.threads import register_with_threadpoolctl
 
 TARGETS: dict[str, Target] = {t.name: t for t in (Avx512(), Avx2(), Baseline(), Neon())}
@@ -25,11 +25,8 @@ _X86_FEATURES = {
     "baseline": "sse4.2 popcnt",
 }
 
-LOCK = threading.RLock()
-"""Held around all use of LLVM, and around a fork, so that a child never inherits half a compile."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release)
-    os.register_at_fork(after_in_child=LOCK._at_fork_reinit)  # type: ignore[attr-defined]
+_LIBRARIES_PER_LINKER = 128
+"""A linker keeps 9 KB of each library that it has unloaded, until it is dropped itself."""
 
 _library_numbers = itertools.count()
 
@@ -107,8 +104,9 @@ def _promote_variables(ir: Any, machine: Any) -> None:
         passes.run(ir, builder)
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """One that is replaced lives on for as long as any of its libraries."""
     return llvm().create_lljit_compiler(_machine("", host_target().cpu))
 
 
@@ -125,8 +123,9 @@ class MachineCode:
                 library.import_symbol(name, address)
             for name in exports:
                 library.export_symbol(name)
-            loaded = library.link(_linker(), f"lanewise{next(_library_numbers)}")
-        self.addresses: dict[str, int] = {name: loaded[name] for name in exports}
+            number = next(_library_numbers)
+            loaded = library.link(_linker(number // _LIBRARIES_PER_LINKER), f"lanewise{number}")
+            self.addresses: dict[str, int] = {name: loaded[name] for name in exports}
         weakref.finalize(self, _unload, loaded).atexit = False
 
 

@@ -45,6 +45,13 @@ def refusals_stand() -> Iterator[None]:
         made.clear()
 
 
+def captured_write() -> TraceError:
+    return refusal(
+        "a kernel cannot write to an array that it captured, or made as `np.zeros(shape)` does",
+        "Pass the array as an argument, make it with `np.zeros_like(x)`, or return the result.",
+    )
+
+
 def missing_attribute(original: type, name: str) -> Exception:
     """The error for an attribute that the stand-in for an `original` does not have."""
     if not hasattr(original, name):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib import import_module
 from typing import Any, NoReturn
 
 import numpy as np
 
+from lanewise.locking import load
 from lanewise.trace.context import Trace
-from lanewise.trace.errors import refusal
+from lanewise.trace.errors import TraceError, refusal
 from lanewise.trace.inference import broadcast_shapes, resolve_types
 from lanewise.trace.term import (
     BROADCAST,
@@ -36,7 +36,6 @@ from lanewise.types.promotion import (
 Binary = Callable[["Tracer", Any], "Tracer"]
 _POWER_SHORTCUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
 _operand_type = cache(OperandType)
-_interop = cache(import_module)
 _NUMPY_SPELLINGS = "lanewise.interop.numpy_spellings"
 
 
@@ -214,10 +213,10 @@ class Tracer:
     )
 
     def __getitem__(self, index: Any) -> Any:
-        return _interop("lanewise.interop.indexing").read(self, index)
+        return load("lanewise.interop.indexing").read(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        _interop("lanewise.interop.indexing").write(self, index, value)
+        load("lanewise.interop.indexing").write(self, index, value)
 
     def __copy__(self) -> Tracer:
         return Tracer(self.trace, self.term)
@@ -228,19 +227,22 @@ class Tracer:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return _interop(self.trace.dialect.spellings).attribute(self, name)
+        return load(self.trace.dialect.spellings).attribute(self, name)
+
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        return load(self.trace.dialect.array_class.__module__.partition(".")[0])
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return _interop(_NUMPY_SPELLINGS).ufunc(ufunc, method, args, kwargs)
+        return load(_NUMPY_SPELLINGS).ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _interop(_NUMPY_SPELLINGS).function(function, args, kwargs)
+        return load(_NUMPY_SPELLINGS).function(function, args, kwargs)
 
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return _interop("lanewise.interop.torch_spellings").function(function, args, kwargs)
+        return load("lanewise.interop.torch_spellings").function(function, args, kwargs)
 
 
 _OPERAND_KINDS = {Tracer, *PYTHON_TYPES}
@@ -321,7 +323,7 @@ def _as_operand(trace: Trace, operation: Elementwise, position: int, value: Any)
     try:
         return as_tracer(trace, value)
     except TypeError as error:
-        raise type(error)(f"{operation.name}: argument {position + 1}: {error}") from None
+        raise TraceError(f"{operation.name}: argument {position + 1}: {error}") from None
 
 
 def _compared_exactly(

@@ -96,7 +96,9 @@ def copy(a: Tracer, order: str = "K") -> Tracer:
 
 
 @spells("full_like")
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None, device: Any = None
+) -> Tracer:
     a = operand(a)
     element = a.type if dtype is None else _as_type(dtype)
     value: Tracer = cast(operand(fill_value), element)
@@ -104,12 +106,12 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
 
 
 @spells("zeros_like", "empty_like")
-def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None, device: Any = None) -> Tracer:
     return full_like(a, False, dtype, shape=shape)
 
 
 @spells("ones_like")
-def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
+def ones_like(a: Any, dtype: Any = None, *, shape: Any = None, device: Any = None) -> Tracer:
     return full_like(a, True, dtype, shape=shape)
 
 

@@ -13,7 +13,7 @@ from lanewise.calls.ufunc_keywords import write_results
 from lanewise.interop.numpy_spellings.arrays import full_like, result_type
 from lanewise.interop.numpy_spellings.table import spells, unsupported
 from lanewise.ops.definition import operand
-from lanewise.trace.errors import refusal
+from lanewise.trace.errors import captured_write, refusal
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, FLOAT64, INT8, element_type
 
@@ -198,12 +198,32 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
 
 @spells("putmask")
 def putmask(a: Any, mask: Any, values: Any) -> None:
-    if operand(values).shape not in ((), operand(a).shape) or np.shape(mask) != np.shape(a):
+    if operand(values).shape not in ((), operand(a).shape):
         raise refusal(
-            "in a kernel, putmask cannot repeat its values or reshape its mask",
+            "in a kernel, putmask cannot repeat its values",
             "Write `a[...] = np.where(mask, values, a)`.",
         )
-    copyto(a, values, "unsafe", operand(mask).to(BOOL))
+    copyto(a, values, "unsafe", _as_mask_of("putmask", mask, a))
+
+
+@spells("extract")
+def extract(condition: Any, arr: Any) -> Any:
+    return operand(arr)[_as_mask_of("extract", condition, arr)]
+
+
+@spells("place")
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    if type(arr) is not Tracer:
+        raise captured_write()
+    arr[_as_mask_of("place", mask, arr)] = vals
+
+
+def _as_mask_of(name: str, mask: Any, array: Any) -> Tracer:
+    if operand(mask).shape != operand(array).shape:
+        raise refusal(
+            f"in a kernel, {name} cannot reshape its mask", "Give it the shape of the array."
+        )
+    return operand(mask).to(BOOL)
 
 
 @spells("sinc")

@@ -34,6 +34,7 @@ def _transpose(x: Tracer, *axes: Any) -> Tracer:
 _ATTRIBUTES: dict[str, Callable[[Tracer], Any]] = {
     "T": arrays.transpose,
     "mT": lambda x: arrays.swapaxes(x, -1, -2),
+    "device": lambda x: "cpu",
     "dtype": lambda x: x.type.dtype,
     "imag": arrays.imag,
     "itemsize": lambda x: x.type.itemsize,

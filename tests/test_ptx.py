@@ -81,3 +81,9 @@ def test_a_missing_driver_or_device_is_named():
     pytest.importorskip("cuda.core")
     with pytest.raises(RuntimeError, match="cannot reach GPU 99 through the CUDA driver"):
         import_module("lanewise.runtime.cuda").cuda_device(99)
+
+
+def test_a_kernel_with_a_thousand_scalars(tmp_path):
+    kernel = lw.kernel(lambda x, terms: sum(terms, x))
+    ptx = kernel.inspect(np.ones(9)[::2], tuple(map(float, range(1000))), form="ptx")
+    assert_exact_and_assembles(ptx, tmp_path)

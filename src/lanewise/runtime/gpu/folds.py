@@ -26,6 +26,7 @@ _THREADS = 2**18
 """Enough to fill the largest GPUs."""
 _MIN_PART = 32
 """Elements. A shorter part would write about as much as it reads."""
+_MAX_UNSHARED = 128
 _COALESCING_PARTS = 16
 _MAX_SCAN_PART = 64
 _ELEMENTS_IN_FLIGHT = 16
@@ -114,6 +115,8 @@ def _launches(target: Ptx, work: _Pass, layouts: list[Layout]) -> Iterator[Launc
 
 def _parts(work: _Pass) -> int:
     """How many threads share the elements of one result."""
+    if work.length <= _MAX_UNSHARED:
+        return 1
     wanted = _THREADS // math.prod(work.kept_shape)
     if work.folds_lanes:
         wanted = max(wanted, work.length // _MAX_SCAN_PART if work.scans else _COALESCING_PARTS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,7 +20,8 @@ PTX = Ptx()
 
 def ptx_of(entry: Entry) -> str:
     text: str = translate(entry.module(), PTX, text=True)
-    return text
+    # From this version on, parameters may take 32 KB instead of 4 KB.
+    return re.sub(r"\.version 7\.\d+", ".version 8.1", text, count=1)
 
 
 @dataclass(frozen=True)

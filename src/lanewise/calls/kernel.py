@@ -6,8 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Container, Hashable
-from importlib import import_module
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from lanewise.calls.replay import Replays
 from lanewise.calls.traced import Arguments, Keywords, Signature, Traced, trace_call
 from lanewise.calls.tree import leaves
 from lanewise.calls.ufunc_keywords import in_dtype, write_results
+from lanewise.locking import load
 from lanewise.trace.errors import TraceError
 from lanewise.trace.guards import Dependencies
 from lanewise.trace.tracer import Tracer
@@ -79,17 +79,15 @@ class Kernel:
     @functools.cached_property
     def ufunc_keywords(self) -> frozenset[str]:
         """Those of `out`, `where` and `dtype` that are not the function's own parameters."""
-        is_python = inspect.isfunction(self.traced_function) or inspect.ismethod(
-            self.traced_function
-        )
+        is_python = isinstance(self.traced_function, FunctionType | MethodType)
         own = inspect.signature(self.traced_function).parameters if is_python else ()
         return frozenset(name for name in _UFUNC_KEYWORDS if name not in own)
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         """Send a call to whatever handles its kinds of array."""
-        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        if sys.modules.get("torch._dynamo") and sys.modules["torch"].compiler.is_dynamo_compiling():
             # torch.compile must call a kernel as it is, and not trace what is behind it.
-            return torch.compiler.disable(Kernel.dispatch)(self, *args, **kwargs)
+            return sys.modules["torch"].compiler.disable(Kernel.dispatch)(self, *args, **kwargs)
         kinds = frozenset(map(type, leaves((*args, *kwargs.values()))))
         if Tracer in kinds:
             return self.apply(*args, **kwargs)
@@ -219,7 +217,7 @@ class BoundKernel(functools.partial[Any]):
 
 def _backward(function: Kernel | BoundKernel) -> Kernel:
     # Differentiation is written with the operations, which are themselves kernels.
-    backward: Kernel = import_module("lanewise.ops.gradients").Backward(function)
+    backward: Kernel = load("lanewise.ops.gradients").Backward(function)
     return backward
 
 

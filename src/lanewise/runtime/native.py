@@ -11,8 +11,9 @@ from typing import Any
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from lanewise.codegen.builder import Module
+from lanewise.locking import LOCK
 from lanewise.runtime.entry import EXPORTS, define_entries
-from lanewise.runtime.jit import LOCK, MachineCode, host_target
+from lanewise.runtime.jit import MachineCode, host_target
 from lanewise.runtime.pool import Shared, define_pool
 from lanewise.runtime.threads import SHARED
 

@@ -29,10 +29,10 @@ def read_lines(lines=256, length=160):
     return np.array([ALPHABET.index(letter) for letter in text]).reshape(lines, length).T
 
 
-def random_model(states=2, seed=0):
-    rng = np.random.default_rng(seed)
-    shapes = (states,), (states, states), (states, len(ALPHABET))
-    return Model(*(lw.log_softmax(rng.normal(0, 0.3, shape)) for shape in shapes))
+def first_guess():
+    """Two states that tend to alternate, and that hardly differ."""
+    noise = np.random.default_rng(0).normal(0, 0.1, (2, len(ALPHABET)))
+    return Model(*map(lw.log_softmax, (np.zeros(2), 1 - np.eye(2), noise)))
 
 
 @lw.kernel
@@ -54,7 +54,9 @@ def expected_transitions(alpha, transition, seen, beta, likelihood):
 
 def forward_backward(model, letters):
     """Each line's log-likelihood, and the log-posteriors of states and of summed transitions."""
-    seen = np.ascontiguousarray(model.emission[:, letters].swapaxes(0, 1))  # [position, state, line]
+    seen = np.ascontiguousarray(
+        model.emission[:, letters].swapaxes(0, 1)
+    )  # [position, state, line]
     alpha, beta = np.empty_like(seen), np.full_like(seen, lw.LOG_ONE)
     alpha[0] = model.start[:, None] + seen[0]
     for t in range(1, len(seen)):
@@ -75,10 +77,10 @@ def improved(model, letters):
 
 
 def main():
-    letters, model = read_lines(), random_model()
-    for step in range(201):
+    letters, model = read_lines(), first_guess()
+    for step in range(101):
         model, likelihood = improved(model, letters)
-        if step % 50 == 0:
+        if step % 25 == 0:
             print(f"step {step:3}: log-likelihood {likelihood:.1f}")
     likeliest = lw.argmax(model.emission, axis=0)
     for state in range(len(model.start)):

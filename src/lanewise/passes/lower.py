@@ -95,7 +95,7 @@ class Lowering:
             and operation.narrow_lowering
             and term not in self._kept
             and term.type.carrier is not term.type
-            and all(map(_is_exactly_narrow, term.args))
+            and all(arg.operation is INPUT or _is_cast(arg) for arg in map(under_views, term.args))
         ):
             args = map(self.carried, placed.args)
             return operation.narrow_lowering(*args, term.type, **dict(term.detail))
@@ -107,10 +107,11 @@ def whole(term: Term) -> Placed:
     return Placed(term, tuple(range(len(term.shape))))
 
 
-def _is_exactly_narrow(term: Term) -> bool:
+def under_views(term: Term) -> Term:
+    """The term whose elements `term` only repeats or moves."""
     while term.operation in (BROADCAST, REINDEX):
         (term,) = term.args
-    return term.operation is INPUT or _is_cast(term)
+    return term
 
 
 def _is_cast(term: Term) -> bool:

@@ -1,23 +1,28 @@
 """Cutting a graph into loop nests.
 
 Reductions and scans of one shape, axes and depth share a nest, which also computes whatever
-follows from their results lane by lane. Only those values are ever stored: an expression that
-two nests need is computed in both.
+follows from their results lane by lane. Only those values are stored, and costly ones that a
+broadcast repeats. Any other expression that two nests need is computed in both.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from lanewise.ir.node import Node
+from lanewise.ir.node import Node, common_arguments, postorder
+from lanewise.ir.primitives import argument
 from lanewise.ir.value import Value, constant
-from lanewise.passes.lower import Lowering, Placed, whole
+from lanewise.passes.lower import Lowering, Placed, under_views, whole
 from lanewise.passes.program import Axes, Buffer, Fold, Program, Stage, Sweep, Use, fold_leaves
 from lanewise.trace.graph import Graph
 from lanewise.trace.monoid import Monoid, State
-from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Elementwise, Term
-from lanewise.types.element import BOOL
+from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Elementwise, Options, Term
+from lanewise.types.element import BOOL, ElementType
+
+_WORTH_STORING = 12
+"""In primitives. Fewer are quicker to compute again than to store and load."""
 
 
 @dataclass(eq=False)
@@ -73,6 +78,8 @@ def _nests(graph: Graph) -> list[_Nest]:
     nests: dict[Hashable, _Nest] = {}
     depths: dict[Term, int] = {}
     homes: dict[Term, tuple[_Nest, Axes]] = {}
+    costs: dict[Term, int] = {}
+    repeated = set(map(under_views, graph.stretched))
     for term in graph.terms:
         depth = depths[term] = max((depths[arg] for arg in term.args), default=0)
         if term.operation in (REDUCE, SCAN):
@@ -84,6 +91,14 @@ def _nests(graph: Graph) -> list[_Nest]:
             homes[term] = nest, tuple(None if i in folded else i for i in range(len(term.shape)))
         elif home := _inherited_home(term, [a for a in term.args if depths[a] == depth], homes):
             homes[term] = home
+        elif isinstance(term.operation, Elementwise) and term.shape:
+            types = tuple(arg.type for arg in term.args)
+            own = _primitives(term.operation, types, term.detail) if repeated else 0
+            costs[term] = own + max(costs.get(arg, 0) for arg in term.args)
+            if term in repeated and costs[term] >= _WORTH_STORING:
+                depth = depths[term] = depth + 1
+                nest = nests.setdefault((term.shape, depth, None), _Nest(term, depth, None))
+                homes[term], costs[term] = (nest, whole(term).axes), 0
 
     read_elsewhere = {
         arg: None
@@ -103,6 +118,13 @@ def _nests(graph: Graph) -> list[_Nest]:
         nest, axes = homes[term]
         nest.results.append((Placed(term, axes), None))
     return sorted(nests.values(), key=lambda nest: nest.depth)
+
+
+@lru_cache(maxsize=1024)
+def _primitives(operation: Elementwise, types: tuple[ElementType, ...], options: Options) -> int:
+    operands = (argument(i, element.carrier) for i, element in enumerate(types))
+    result = operation.lowering(*operands, **dict(options))
+    return sum(bool(node.args) for node in postorder([result.node], common_arguments))
 
 
 def _sweep(term: Term) -> Sweep:

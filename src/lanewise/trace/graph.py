@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from lanewise.trace.term import LITERAL, SCALAR, Elementwise, Shape, Term
 from lanewise.types.encoding import decode
 
 MAX_TERMS = 50_000
+_MANY_TIMES = 16
 
 
 class Graph:
@@ -31,6 +33,15 @@ class Graph:
         self.scalars = b"".join(map(_pack, self.scalar_terms))
         self.shapes = tuple(term.shape for term in self.terms)
 
+        # Terms that a broadcast repeats many times, which may be worth computing only once.
+        self.stretched = {
+            arg
+            for term in self.terms
+            for arg in term.args
+            if arg.shape and arg.shape != term.shape
+            if 0 < _MANY_TIMES * math.prod(arg.shape) <= math.prod(term.shape)
+        }
+
         # What shares a loop depends on which shapes are equal, but not on what they are.
         kinds: dict[Shape, int] = {}
         self.structure = (
@@ -41,6 +52,7 @@ class Graph:
                     None if term.operation is SCALAR else term.detail,
                     len(term.shape),
                     kinds.setdefault(term.shape, len(kinds)),
+                    term in self.stretched,
                     *[position[arg] for arg in term.args],
                 )
                 for term in self.terms

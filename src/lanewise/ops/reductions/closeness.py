@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from lanewise.ir.value import Value, constant
 from lanewise.ops.comparison import distance, equal, isclose, not_equal
 from lanewise.ops.definition import builtin, op
 from lanewise.ops.reductions import extremes, sums
-from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed
+from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed, type_of
 from lanewise.ops.signatures import COMPARISON
 from lanewise.trace.monoid import Monoid, State, parts
 from lanewise.trace.term import Typing
-from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64, INT64, ElementType, signed
 
 __all__ = ["Comparison", "allclose", "compare"]
@@ -112,7 +113,7 @@ class _Worst(Monoid):
 def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple[Any, ...]:
     """The count of mismatches, then each kind's largest error and its flat position."""
     close = isclose(a, b, rtol, atol, equal_nan)
-    element = close.trace.promotion.common([operand_type(x) for x in (a, b)])
+    element = close.trace.promotion.common([type_of(x) for x in (a, b)])
     axes = tuple(range(close.ndim))
     found: list[Tracer] = [sums.sum(~close)]
     index = positions(close, axes)
@@ -127,12 +128,16 @@ def compare(
     a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Comparison:
     """Count where `isclose` fails, and find the largest errors of `a` against `b`, in one pass."""
-    a, b = (np.asarray(x) if isinstance(x, list | tuple | np.generic) else x for x in (a, b))
-    mismatches, *worst = _worst_cases(a, b, float(rtol), float(atol), bool(equal_nan))
+    if all(isinstance(x, int | float | list | tuple | np.generic) for x in (a, b)):
+        a, b = np.asarray(a), np.asarray(b)
+    found = _worst_cases(a, b, float(rtol), float(atol), bool(equal_nan))
+    if hasattr(found[0], "__dask_graph__"):
+        found = import_module("dask").compute(*found)
+    mismatches, *worst = (result.item() for result in found)
     shape = np.broadcast_shapes(np.shape(a), np.shape(b))
     size = int(np.prod(shape))
     fields: list[Any] = []
     for error, position in zip(worst[::2], worst[1::2], strict=True):
-        index = tuple(map(int, np.unravel_index(int(position), shape))) if size else None
-        fields += [float(error), index]
-    return Comparison(size, int(mismatches), *fields)
+        index = tuple(map(int, np.unravel_index(position, shape))) if size else None
+        fields += [error, index]
+    return Comparison(size, mismatches, *fields)

@@ -16,8 +16,9 @@ from lanewise.ops.selection import where
 from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.monoid import Monoid, Over
 from lanewise.trace.term import INDEX, REDUCE, SCALAR, SCAN, Term, Typing
-from lanewise.trace.tracer import Tracer, trace_of
+from lanewise.trace.tracer import Tracer, operand_type, trace_of
 from lanewise.types.element import FLOAT32, FLOAT64, INT64, STORAGE_TYPES, ElementType
+from lanewise.types.promotion import PYTHON_TYPES, OperandType
 
 Axis = int | Sequence[int] | None
 
@@ -36,6 +37,19 @@ def array(name: str, x: Any) -> Tracer:
     if traced.type in STORAGE_TYPES:
         raise TypeError(f"{name}: got {traced.type}, but takes no float8: `cast` it first")
     return traced
+
+
+def type_of(x: Any) -> OperandType:
+    """How an argument promotes. A Python number is weak."""
+    return PYTHON_TYPES.get(type(x)) or operand_type(operand(x))
+
+
+def floating(name: str, *operands: Any) -> tuple[list[Tracer], ElementType]:
+    """The operands in the carrier of the float type that they meet in, and that type."""
+    arrays = [array(name, x) for x in operands]
+    promotion = arrays[0].trace.promotion
+    element = promotion.floating(promotion.common(list(map(type_of, operands))))
+    return [x.to(element.carrier) for x in arrays], element
 
 
 def axes_of(name: str, x: Tracer, axis: Axis) -> tuple[int, ...]:

@@ -13,8 +13,7 @@ from lanewise.approx.logarithm import log_plus
 from lanewise.ir.primitives import greater, ldexp, lesser, maximum, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
-from lanewise.ops.reductions.folding import Reduction, as_result, axis_of, scan
-from lanewise.ops.reductions.log_sums import floating
+from lanewise.ops.reductions.folding import Reduction, as_result, axis_of, floating, scan
 from lanewise.ops.signatures import FLOATS
 from lanewise.trace.monoid import Element, Monoid, Over, State
 from lanewise.types.element import FLOAT64, ElementType

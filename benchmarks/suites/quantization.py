@@ -1,4 +1,4 @@
-"""Fixed point, quantization and casts.
+"""Fixed point and quantization.
 
 One direct call on a matrix, with parameters for the whole tensor, for each row (the first axis)
 or for each column (the last). lanewise checks the parameters' values within the time shown.
@@ -9,7 +9,6 @@ left out there. PyTorch multiplies by the scale's reciprocal, which is quicker a
 
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
 import lanewise as lw
@@ -21,7 +20,6 @@ from benchmarks.setting import Setting, current_threads
 SETTINGS = [Setting()]
 SHAPES = [(16, 64), (128, 512), (3072, 768)]
 AXES = {"per tensor": None, "first axis": 0, "last axis": 1}
-FLOATS = ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 ZERO_POINT = 3
 
 
@@ -170,24 +168,6 @@ def plain_copy(x, *parameters):
     return x.copy
 
 
-def casts(source, target):
-    dtype = np.dtype(getattr(ml_dtypes, target, target))
-    with_torch = peers.pytorch(lambda torch: lambda x: x.to(getattr(torch, target)))
-    for peer, contender in {
-        "NumPy with ml_dtypes": {"numpy": lambda x: partial(x.astype, dtype)},
-        "PyTorch": {"torch": with_torch["torch"]},
-    }.items():
-        yield Case(
-            f"Casts of 65,536 elements against {peer}",
-            f"from {source}",
-            f"to {target}",
-            inputs=lambda rng: [rng.normal(0, 1, 2**16).astype(source)],
-            lanewise=lambda x: partial(lw.cast, x, dtype),
-            peers=contender,
-            tolerance=0.25,  # From float64, PyTorch rounds twice.
-        )
-
-
 def cases(setting):
     for shape in SHAPES:
         for column, axis in AXES.items():
@@ -202,7 +182,3 @@ def cases(setting):
                     references={"copy": plain_copy},
                     tolerance=0.05 if name in ("quantize", "fake_quantize") else None,
                 )
-    for source in FLOATS:
-        for target in FLOATS:
-            if source != target:
-                yield from casts(source, target)

@@ -23,7 +23,6 @@ from lanewise.ops.rounding import check_ties, round
 from lanewise.ops.selection import where
 from lanewise.trace.tracer import Tracer, operand_type
 from lanewise.types.element import (
-    FLOAT32,
     FLOAT64,
     FLOAT_TYPES,
     INT8,
@@ -32,7 +31,9 @@ from lanewise.types.element import (
     UINT64,
     ElementType,
     element_type,
+    unsigned,
 )
+from lanewise.types.encoding import encode
 from lanewise.types.promotion import ARRAY, OperandType
 
 
@@ -101,7 +102,9 @@ def _steps_from(q: Value, zero_point: Value, *, dtype: ElementType) -> Value:
 
 @op(as_given, derivative=lambda dy, y, scale: dy)
 def _or_nan(scale: Value) -> Value:
-    return select((scale > 0) & (scale < math.inf), scale, math.nan)
+    # As unsigned integers, the positive finite floats run from 1 to just below infinity.
+    bits = scale.view(unsigned(scale.type.bits))
+    return select(bits - 1 < encode(math.inf, scale.type) - 1, scale, math.nan)
 
 
 @checked
@@ -125,9 +128,8 @@ def _clamped_steps(
 ) -> Value:
     """`quantize` less its zero point, in floats throughout."""
     zero = clamp(zero_point, qmin, qmax)
-    low, high = ((limit - zero).to(ratio.type) for limit in (qmin, qmax))
-    # Adding 0 drops the sign of a zero, as an integer would. This one also passes on a NaN.
-    return clamp(_nearest(ratio, ties), low, high) + (low - low)
+    q = clamp(_nearest(ratio, ties).to(zero.type) + zero, qmin, qmax)
+    return (q - zero).to(ratio.type)
 
 
 def _is_inside(x: Tracer, scale: Tracer, *grid: Tracer, ties: str) -> Any:
@@ -175,8 +177,9 @@ def fake_quantize(
     if qmin is None or qmax is None:
         raise TypeError(f"{name}: qmin and qmax must be integers, not None")
     scale = scale_beside(name, scale, operand_type(x))
+    # Any sum or difference of integers in a short range is exact in float32.
     is_short = all(type(limit) is int and abs(limit) <= 2**23 for limit in (qmin, qmax))
-    exact = FLOAT32 if is_short else FLOAT64
+    exact = scale.type if is_short else FLOAT64
     low, high = (limit.to(exact) for limit in quantized_range(name, qmin, qmax, INT64))
     zero = numbers(name, "zero_point", zero_point)
     whole = round(zero).to(exact)

@@ -101,6 +101,19 @@ def test_a_call_of_a_new_size_is_still_checked():
         lw.quantize(np.ones(99), np.arange(99.0)[::-1].copy())
 
 
+@pytest.mark.parametrize(
+    "module, name", [("numpy.ma", "array"), ("pandas", "Series"), ("xarray", "DataArray")]
+)
+def test_containers_are_checked(module, name):
+    container = getattr(pytest.importorskip(module), name)
+    for _ in range(2):
+        assert np.asarray(lw.quantize(container(X), 0.5)).tolist() == [-2, 0, 6]
+        with pytest.raises(ValueError, match=r"^quantize: scale is -0\.5"):
+            lw.quantize(container(X), -0.5)
+        with pytest.raises(ValueError, match="k is -100"):
+            lw.rounding_shift_right(container(Q), container(Q))
+
+
 def test_kernels_clamp_what_direct_calls_refuse():
     shift = lw.kernel(lambda x, k: lw.rounding_shift_right(x, k))
     assert shift(Q, -5).tolist() == shift(Q, np.full(3, -5)).tolist() == Q.tolist()

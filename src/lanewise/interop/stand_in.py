@@ -18,6 +18,7 @@ from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.ir.node import postorder
+from lanewise.ops.quantization.checked import CheckedKernel
 from lanewise.ops.reductions.folding import Reduction
 from lanewise.trace.errors import TraceError, missing_attribute, refusal
 from lanewise.trace.term import INDEX, REDUCE, REINDEX, SCAN
@@ -285,7 +286,8 @@ def run(
     arrays = map_leaves(bare, operands)
     cached = f"_on_{kind.__name__}"
     if cached not in vars(kernel):
-        vars(kernel)[cached] = Kernel(_OnBareArrays(kernel, kind))
+        wrapper = CheckedKernel if isinstance(kernel, CheckedKernel) else Kernel
+        vars(kernel)[cached] = wrapper(_OnBareArrays(kernel, kind))
     results, final = vars(kernel)[cached](arrays, tuple(labels))
     given = iter(final)
     return map_leaves(lambda x: x if (label := next(given)) is None else pack(x, label), results)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise.calls.host import scalar_as_array
+from lanewise.calls.kernel import Kernel
 from lanewise.calls.library import Library
 from lanewise.calls.traced import Arguments, Keywords, Traced
 from lanewise.calls.tree import map_leaves
@@ -45,25 +46,13 @@ def require(name: str, value: Any, holds: Tracer | bool, wording: str) -> None:
         requirements.append(Requirement(name, value, holds, wording))
 
 
-class Checked(Builtin):
-    """A function whose requirements raise `ValueError` in a direct call on host arrays."""
-
-    floats_are_arrays = True
+class CheckedKernel(Kernel):
+    """A kernel whose requirements raise `ValueError` in a direct call on host arrays."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._veto, self._explanation = Builtin(self._is_broken), Builtin(self._requirements)
         self._veto.ufunc_keywords = self._explanation.ufunc_keywords = frozenset()
-
-    def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-        named = {key: v if key == "out" else scalar_as_array(v) for key, v in kwargs.items()}
-        return tuple(map(scalar_as_array, args)), named
-
-    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
-        # So that a mismatch names this function, and not one that it is written with.
-        if shapes := tuple(v.shape for v in (*args, *kwargs.values()) if type(v) is Tracer):
-            broadcast_shapes(self.__name__, shapes)
-        return super().compute(args, kwargs, dtype)
 
     def specialise(
         self, library: Library, args: Arguments, kwargs: Keywords
@@ -107,6 +96,22 @@ class Checked(Builtin):
             return None
         is_broken = ~reduce(operator.and_, conditions)
         return reductions.any(is_broken) if is_broken.shape else is_broken
+
+
+class Checked(CheckedKernel, Builtin):
+    """One of the library's functions that has requirements."""
+
+    floats_are_arrays = True
+
+    def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        named = {key: v if key == "out" else scalar_as_array(v) for key, v in kwargs.items()}
+        return tuple(map(scalar_as_array, args)), named
+
+    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
+        # So that a mismatch names this function, and not one that it is written with.
+        if shapes := tuple(v.shape for v in (*args, *kwargs.values()) if type(v) is Tracer):
+            broadcast_shapes(self.__name__, shapes)
+        return super().compute(args, kwargs, dtype)
 
 
 def checked(function: Callable[..., Any]) -> Checked:

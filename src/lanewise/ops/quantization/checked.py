@@ -74,9 +74,8 @@ class CheckedKernel(Kernel):
         name, value, holds, wording = next(r for r in requirements if not np.all(r.holds))
         index = tuple(map(int, np.unravel_index(np.argmin(holds), np.shape(holds))))
         culprit = np.broadcast_to(value, np.shape(holds))[index]
-        return (
-            f"{name} is {culprit!s}{f' at index {index}' if index else ''}, but must be {wording}"
-        )
+        place = f" at index {index}" if index else ""
+        return f"{name} is {culprit!s}{place}, but must be {wording}"
 
     def _requirements(self, /, *args: Any, out: Any = None, **kwargs: Any) -> list[Requirement]:
         requirements: list[Requirement] = []

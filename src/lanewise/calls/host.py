@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from lanewise.runtime.cpu import CPU
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Targets
+from lanewise.runtime.recycling import RECYCLED_BYTES
 from lanewise.trace.errors import refusal
 from lanewise.trace.graph import Graph
 from lanewise.trace.term import Shape
@@ -61,7 +63,8 @@ class NumPy(Library):
         return address
 
     def allocate(self, layout: Layout) -> Array:
-        return np.ndarray(layout.shape, layout.type.dtype, None, 0, layout.strides)
+        with native().recycling() if layout.nbytes in RECYCLED_BYTES else nullcontext():
+            return np.ndarray(layout.shape, layout.type.dtype, None, 0, layout.strides)
 
     def copy(self, array: Array) -> Array:
         return array.copy("K")

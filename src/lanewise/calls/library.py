@@ -76,6 +76,9 @@ class Library(ABC):
     def record(self, term: Term) -> Term:
         return term
 
+    def overwrite(self, old: Term, new: Term) -> Term:
+        return new
+
     def present(self, result: Any) -> Any:
         """A new array as the caller gets it."""
         return result

@@ -13,6 +13,7 @@ from lanewise.runtime.entry import ABSENT, ALLOCATED, MAX_REPLAYED, Hazard, Reco
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.pool import per_unit
+from lanewise.runtime.recycling import RECYCLED_BYTES
 from lanewise.runtime.words import Words, counted
 from lanewise.trace.guards import Guard
 from lanewise.trace.purity import is_immutable
@@ -78,7 +79,8 @@ def _record(
     traced: Traced, plan: Plan, positions: Sequence[int], guards: Sequence[Guard]
 ) -> Record | None:
     results = _results(traced, plan)
-    if results is None or len(plan.layouts) > MAX_REPLAYED:
+    is_recycled = any(plan.layouts[i].nbytes in RECYCLED_BYTES for i in plan.allocated)
+    if results is None or is_recycled or len(plan.layouts) > MAX_REPLAYED:
         return None
     buffers = [Source(ABSENT if source is None else positions[source]) for source in plan.sources]
     for i in plan.allocated:

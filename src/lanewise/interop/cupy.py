@@ -54,7 +54,7 @@ class CuPy(Library):
         return int(array.data.ptr)
 
     def allocate(self, layout: Layout) -> Any:
-        memory = cupy.cuda.alloc(layout.size * layout.type.itemsize)
+        memory = cupy.cuda.alloc(layout.nbytes)
         return cupy.ndarray(layout.shape, layout.type.dtype, memory, layout.strides)
 
     def copy(self, array: Any) -> Any:

@@ -25,6 +25,10 @@ class Layout(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.type.itemsize
+
+    @property
     def extent(self) -> tuple[int, int]:
         """The offsets of the lowest byte and of the one past the highest."""
         spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]

@@ -42,7 +42,7 @@ class LoopCall(NamedTuple):
 
 
 def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator[LoopCall]:
-    stage, shape, reads, writes, is_callers = placed
+    stage, shape, reads, writes, _ = placed
     buffers = [use.buffer for use in (*stage.reads, *stage.writes)]
     kinds = [program.buffers[buffer] for buffer in buffers]
     axes = merged_axes(shape, memory_order(shape, writes[:1]), reads + writes)
@@ -55,7 +55,6 @@ def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator
             output.pattern == "dense"
             and nest[0].length > BLOCK
             and units * output.type.itemsize >= _STREAM_FROM_BYTES
-            and is_callers[0]
         )
         loop, each = _loop(target, stage.values, accesses, streams)
         nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))

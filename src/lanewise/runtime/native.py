@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import c_char_p, c_void_p, py_object
 from functools import cache
 from typing import Any
 
@@ -15,18 +17,26 @@ from lanewise.locking import LOCK
 from lanewise.runtime.entry import EXPORTS, define_entries
 from lanewise.runtime.jit import MachineCode, host_target
 from lanewise.runtime.pool import Shared, define_pool
+from lanewise.runtime.recycling import (
+    RECYCLING_EXPORTS,
+    Handler,
+    define_recycling,
+    recycling_handler,
+)
 from lanewise.runtime.threads import SHARED
 
 _NUMPY_API_SLOTS = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94}
+_SET_HANDLER_SLOT, _DEFAULT_HANDLER_SLOT = 304, 306
+_HANDLER_CAPSULE = b"mem_handler"
 _METH_FASTCALL_KEYWORDS = 0x82
 
 
 class _MethodDefinition(ctypes.Structure):
     _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
+        ("name", c_char_p),
+        ("function", c_void_p),
         ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
+        ("doc", c_char_p),
     )
 
 
@@ -34,38 +44,56 @@ def _python_api(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+def _capsule_pointer(capsule: object, name: bytes | None = None) -> int:
+    unwrap = _python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
+    return int(unwrap(capsule, name))
+
+
 class Native:
     def __init__(self) -> None:
+        api = ctypes.cast(_capsule_pointer(_multiarray_umath._ARRAY_API), ctypes.POINTER(c_void_p))
+        self._default_handler = py_object.from_address(api[_DEFAULT_HANDLER_SLOT]).value
+        default = Handler.from_address(_capsule_pointer(self._default_handler, _HANDLER_CAPSULE))
+
         module = Module()
         module.declare_external("lanewise_shared")
         define_pool(module, host_target())
         define_entries(module, host_target())
-
-        unwrap = _python_api(
-            "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        )
-        api = ctypes.cast(
-            unwrap(_multiarray_umath._ARRAY_API, None), ctypes.POINTER(ctypes.c_int64)
-        )
+        define_recycling(module, default)
         imports = {name: api[slot] for name, slot in _NUMPY_API_SLOTS.items()}
         imports["lanewise_shared"] = ctypes.addressof(SHARED)
-        self._code = MachineCode(module, EXPORTS, imports)
+        self._code = MachineCode(module, EXPORTS + RECYCLING_EXPORTS, imports)
+
         self._definitions = {
-            name: _MethodDefinition(name.encode(), address, _METH_FASTCALL_KEYWORDS)
-            for name, address in self._code.addresses.items()
+            name: _MethodDefinition(
+                name.encode(), self._code.addresses[name], _METH_FASTCALL_KEYWORDS
+            )
+            for name in EXPORTS
         }
         self._new_function = _python_api(
-            "PyCFunction_NewEx",
-            ctypes.py_object,
-            ctypes.c_void_p,
-            ctypes.py_object,
-            ctypes.c_void_p,
+            "PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p
         )
         self.launch = self.bind("launch")
         self.address_of = self.bind("address_of")
         self.swap_float_mode = self.bind("swap_float_mode")
-        # Workers may still be spinning in this code while the interpreter shuts down.
-        _python_api("Py_IncRef", None, ctypes.py_object)((self, SHARED))
+
+        self._handler = recycling_handler(default, self._code.addresses)
+        wrap = _python_api("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
+        self._handler_capsule = wrap(ctypes.addressof(self._handler), _HANDLER_CAPSULE, None)
+        self._swap_handler = ctypes.PYFUNCTYPE(py_object, py_object)(api[_SET_HANDLER_SLOT])
+        # Workers may be spinning in this code, and arrays be freed, as the interpreter shuts down.
+        _python_api("Py_IncRef", None, py_object)((self, SHARED, _HANDLER_CAPSULE))
+
+    @contextmanager
+    def recycling(self) -> Iterator[None]:
+        """Within this block NumPy recycles memory, unless the caller has its own handler."""
+        previous = self._swap_handler(self._handler_capsule)
+        try:
+            if previous is not self._default_handler:
+                self._swap_handler(previous)
+            yield
+        finally:
+            self._swap_handler(previous)
 
     def bind(self, name: str, state: object = None) -> Callable[..., Any]:
         """An entry point as a built-in function whose `self` is `state`."""

@@ -45,7 +45,7 @@ class Nest:
         """The word after the last axis, for a loop that has one."""
         return self._axis(self._table[0])[0]
 
-    def locate(self, position: Register, first_axis: int) -> list[Register]:
+    def locate(self, position: Register, first_axis: Register | int) -> list[Register]:
         """Each operand's address at `position`, counted over the axes from `first_axis` out."""
         table, function = self._table, self._table.function
         addresses = [

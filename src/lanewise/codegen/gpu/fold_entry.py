@@ -90,7 +90,7 @@ class _Emitter:
         if self.entry.folds_lanes:
             return self.thread.locate_vector(item, exists, self.folded, home.offsets)
         offsets = self.thread.locate(item, self.folded, home.offsets)
-        return Place(offsets, exists.select(home.count, 0))
+        return Place(offsets, exists.select(home.lanes, 0))
 
     def start(self, home: Place, part: Register) -> list[Register]:
         identity = [x for (x,) in self.evaluate(self.entry.fold.identity, {}, self.state_lanes, 1)]
@@ -98,7 +98,7 @@ class _Emitter:
             return identity
         is_later = part > 0
         carried = self.thread.load(
-            self.entry.carries, [Place(home.offsets, is_later.select(home.count, 0))]
+            self.entry.carries, [Place(home.offsets, is_later.select(home.lanes, 0))]
         )
         return [
             is_later.select(shuffle(x, x, range(self.state_lanes)), empty)
@@ -114,8 +114,8 @@ class _Emitter:
             states = []
             for lane in range(0, self.lanes, self.state_lanes):
                 picks = range(lane, lane + self.state_lanes)
-                exists = integers(self.function, place.count.type, picks) < splat(
-                    place.count, len(picks)
+                exists = integers(self.function, place.lanes.type, picks) < splat(
+                    place.lanes, len(picks)
                 )
                 absorbed = self.absorb(state, [shuffle(x, x, picks) for x in vectors])
                 state = [exists.select(new, old) for new, old in zip(absorbed, state, strict=True)]

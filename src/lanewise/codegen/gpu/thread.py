@@ -53,7 +53,7 @@ class Place(NamedTuple):
     """A vector's byte offset in each operand, and how many of its lanes exist."""
 
     offsets: list[Register]
-    count: Register
+    lanes: Register
 
 
 def scalars_of(roots: Sequence[Node]) -> list[Node]:
@@ -145,7 +145,7 @@ class Thread:
         ]
         for whole in function.either(self._are_whole(operands, places)):
             for copy, place in enumerate(places):
-                with function.when(function.constant("i1", 1) if whole else place.count > 0):
+                with function.when(function.constant("i1", 1) if whole else place.lanes > 0):
                     for k, slot in zip(operands, slots, strict=True):
                         slot[copy].value = self._load(k, place, whole)
         return [
@@ -165,7 +165,7 @@ class Thread:
                         self._address(k, place).store(x, f", align {self._alignment(k)}")
                         continue
                     for lane in range(self.geometry.lanes):
-                        with function.when(place.count > lane):
+                        with function.when(place.lanes > lane):
                             self._address(k, place, lane).store(extract(x, lane))
 
     def _load(self, k: int, place: Place, whole: bool) -> Register:
@@ -181,7 +181,7 @@ class Thread:
             return self._address(k, place).load(
                 vector(lanes, kind), f", align {self._alignment(k)}"
             )
-        picks = (lane if whole else (place.count - 1).min(lane) for lane in range(lanes))
+        picks = (lane if whole else (place.lanes - 1).min(lane) for lane in range(lanes))
         return assemble([self._address(k, place, lane).load(kind) for lane in picks])
 
     def _address(self, k: int, place: Place, lane: Register | int = 0) -> Register:
@@ -195,7 +195,7 @@ class Thread:
 
     def _are_whole(self, operands: Sequence[int], places: Sequence[Place]) -> Register:
         """Whether every lane exists and every dense vector is aligned for one instruction."""
-        tests = [place.count.equals(self.geometry.lanes) for place in places]
+        tests = [place.lanes.equals(self.geometry.lanes) for place in places]
         for k in operands if self.geometry.lanes > 1 else ():
             if self.geometry.accesses[k].pattern == "dense":
                 # Along one axis all vectors are aligned alike.

@@ -116,6 +116,23 @@ def test_containers_and_objects():
     assert_follows(lambda x, s: x * s.scale, lambda: setattr(state, "scale", 3), X, state)
 
 
+class Settings:
+    scale = 2.0
+
+    @property
+    def noise(self):
+        return random.random()
+
+
+def test_attributes_of_a_captured_object(monkeypatch):
+    own = Settings()
+    assert Dependencies(lambda x: x * own.scale * Settings.scale).is_pure
+    assert not Dependencies(lambda x: x * own.noise).is_pure
+    assert_follows(lambda x: x * own.scale, lambda: monkeypatch.setattr(Settings, "scale", 3.0))
+    assert_follows(lambda x: x * own.scale, lambda: setattr(own, "scale", 4.0))
+    assert_follows(lambda x: x * own.scale, lambda: delattr(own, "scale"))
+
+
 class Temperature(float):
     factor = 1
 

@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 
 def is_container(value: Any) -> bool:
-    return type(value) in (tuple, list, dict) or _is_named_tuple(value)
+    return _holds_items(type(value))
 
 
-def _is_named_tuple(value: Any) -> bool:
-    return isinstance(value, tuple) and hasattr(value, "_make")
+@lru_cache(maxsize=1024)
+def _holds_items(kind: type) -> bool:
+    return kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make"))
 
 
 def leaves(tree: Any) -> list[Any]:
-    if not is_container(tree):
+    if not _holds_items(type(tree)):
         return [tree]
     found = []
     for item in tree.values() if type(tree) is dict else tree:
-        if isinstance(item, tuple | list | dict):
-            found += leaves(item)
-        else:
+        if not _holds_items(type(item)):
             found.append(item)
+        elif item:
+            found += leaves(item)
     return found
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `function` applied to its leaves. A container that is unchanged is not copied."""
-    if not is_container(tree):
+    kind = type(tree)
+    if not _holds_items(kind):
         return function(tree)
-    items = list(tree.values() if type(tree) is dict else tree)
-    mapped = [map_leaves(function, item) for item in items]
-    if all(new is old for new, old in zip(mapped, items, strict=True)):
+    if not tree:
         return tree
-    if type(tree) is dict:
+    items = tree.values() if kind is dict else tree
+    mapped = [map_leaves(function, x) if _holds_items(type(x)) else function(x) for x in items]
+    if all(map(operator.is_, mapped, items)):
+        return tree
+    if kind is dict:
         return dict(zip(tree, mapped, strict=True))
-    return tree._make(mapped) if _is_named_tuple(tree) else type(tree)(mapped)
+    return kind(mapped) if kind in (tuple, list) else tree._make(mapped)

@@ -7,6 +7,7 @@ That is the same unless an array is looked at before it has met the others, whic
 from __future__ import annotations
 
 import inspect
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -20,6 +21,7 @@ from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.interop.numpy_spellings.table import translate
 from lanewise.interop.stand_in import StandIn, is_lanewise, on_tracers, stand_ins
+from lanewise.trace.purity import Constant
 from lanewise.trace.tracer import Tracer
 
 Dims = tuple[Hashable, ...]
@@ -44,6 +46,9 @@ def is_number(x: Any) -> Any:
 
 class Labelled(StandIn):
     scalars_have_names = True
+    # These labels hold no arrays, so a kernel need not look inside them.
+    bundle = staticmethod(Constant)
+    unbundle = staticmethod(operator.attrgetter("value"))
     elementwise_methods = {  # noqa: RUF012
         **StandIn.elementwise_methods,
         "fillna": lambda x, value: lw.where(lw.isnan(x), value, x) if x.type.is_float else x.copy(),

@@ -101,7 +101,7 @@ class Pandas(Labelled):
 
 
 def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    operands = map_leaves(lambda x: _checked(kernel, x), (args, kwargs))
+    operands = map_leaves(lambda x: _bare_if_unlabelled(kernel, x), (args, kwargs))
     given = [x for x in leaves(operands) if isinstance(x, pd.Series | pd.DataFrame)]
     if not given:
         return kernel(*operands[0], **operands[1])
@@ -119,7 +119,7 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
     labels = [
         Label(dims[i], None if has_frame else x.name, (i,), unmet[i]) for i, x in enumerate(given)
     ]
-    if any(x.ndim == 2 and len(set(x.dtypes)) > 1 for x in aligned):
+    if max(len(_dtypes(kernel, x)) for x in aligned) > 1:
         return _run_by_type(kernel, operands, aligned, labels, joined)
     return _run(kernel, Pandas, operands, aligned, labels, joined)
 
@@ -208,17 +208,20 @@ def _run_by_type(
     return map_leaves(join, parts[0])
 
 
-def _checked(kernel: Kernel, x: Any) -> Any:
-    """`x`, if NumPy can hold its elements. An Index becomes an array."""
-    if not isinstance(x, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        return x
-    for dtype in set(x.dtypes) if x.ndim == 2 else [x.dtype]:
+def _bare_if_unlabelled(kernel: Kernel, x: Any) -> Any:
+    is_unlabelled = isinstance(x, pd.Index | pd.api.extensions.ExtensionArray)
+    return x.to_numpy(*_dtypes(kernel, x)) if is_unlabelled else x
+
+
+def _dtypes(kernel: Kernel, x: Any) -> set[np.dtype[Any]]:
+    dtypes = set(x.dtypes.to_numpy()) if x.ndim == 2 else {x.dtype}
+    for dtype in dtypes:
         if not isinstance(dtype, np.dtype):
             raise TypeError(
                 f"{kernel.__name__}: got a {type(x).__name__} of pandas' type {dtype}, but takes "
                 "NumPy's types; `.astype(float)` turns missing values into NaN"
             )
-    return x if isinstance(x, pd.DataFrame | pd.Series) else x.to_numpy()
+    return dtypes
 
 
 def _outer_join(a: Any, b: Any) -> Any:

@@ -77,6 +77,15 @@ class StandIn(ABC):
     def reduce_as_numpy(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         """`np.sum(self, ...)` and its kin."""
 
+    @staticmethod
+    def bundle(labels: tuple[Any, ...]) -> Any:
+        """Labels as a kernel's argument or result."""
+        return labels
+
+    @staticmethod
+    def unbundle(labels: Any) -> Any:
+        return labels
+
     def final_label(self) -> Any:
         """The label of a kernel's result."""
         return self.label
@@ -246,18 +255,17 @@ class _OnBareArrays:
     def __init__(self, kernel: Kernel, kind: type[StandIn]) -> None:
         self.traced_function, self.kind, self.__name__ = kernel, kind, kernel.__name__
 
-    def __call__(self, operands: Any, labels: tuple[Any, ...]) -> Any:
-        given = iter(labels)
+    def __call__(self, labels: Any, /, *args: Any, **kwargs: Any) -> Any:
+        given = iter(self.kind.unbundle(labels))
 
         def stand_in(leaf: Any) -> Any:
             label = next(given)
             return self.kind(leaf, label, is_argument=True) if type(leaf) is Tracer else leaf
 
-        results = call(self.traced_function, *map_leaves(stand_in, operands))
+        results = call(self.traced_function, *map_leaves(stand_in, (args, kwargs)))
         final = [x.final_label() if isinstance(x, StandIn) else None for x in leaves(results)]
-        return map_leaves(lambda x: x.tracer if isinstance(x, StandIn) else x, results), tuple(
-            final
-        )
+        bare = map_leaves(lambda x: x.tracer if isinstance(x, StandIn) else x, results)
+        return bare, self.kind.bundle(tuple(final))
 
 
 def run(
@@ -283,11 +291,13 @@ def run(
         labels.append(label)
         return array
 
-    arrays = map_leaves(bare, operands)
+    args, kwargs = map_leaves(bare, operands)
     cached = f"_on_{kind.__name__}"
-    if cached not in vars(kernel):
+    if (inner := vars(kernel).get(cached)) is None:
         wrapper = CheckedKernel if isinstance(kernel, CheckedKernel) else Kernel
-        vars(kernel)[cached] = wrapper(_OnBareArrays(kernel, kind))
-    results, final = vars(kernel)[cached](arrays, tuple(labels))
-    given = iter(final)
+        inner = wrapper(_OnBareArrays(kernel, kind))
+        inner.ufunc_keywords = frozenset()
+        vars(kernel)[cached] = inner
+    results, final = inner(kind.bundle(tuple(labels)), *args, **kwargs)
+    given = iter(kind.unbundle(final))
     return map_leaves(lambda x: x if (label := next(given)) is None else pack(x, label), results)

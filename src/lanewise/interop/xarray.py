@@ -101,12 +101,11 @@ def _indexes(x: xr.DataArray) -> dict[Any, Any]:
 def _assembled(array: Any, dims: Dims, sources: Sequence[xr.DataArray]) -> xr.DataArray:
     """The result with the coordinates and attributes on which its sources do not conflict."""
     first, array = sources[0], np.asarray(array) if isinstance(array, np.generic) else array
-    coords = _agreed([x.coords.variables for x in sources], lambda a, b: a is b or a.equals(b))
+    coords = _agreed([x.coords.variables for x in sources], _same_coordinate)
     sizes = dict(zip(dims, array.shape, strict=True))
     kept = [name for name, v in coords.items() if v.sizes.items() <= sizes.items()]
     if (first.dims, first.shape, list(first.coords)) == (dims, array.shape, kept):
-        result = first.copy(deep=False, data=array)  # Far quicker than building the indexes again.
-        result.encoding = {}
+        result: xr.DataArray = first.__array_wrap__(array)  # It shares the indexes.
     else:
         owners = {name: next(x for x in sources if name in x.coords) for name in kept}
         result = xr.DataArray(
@@ -115,6 +114,11 @@ def _assembled(array: Any, dims: Dims, sources: Sequence[xr.DataArray]) -> xr.Da
     keeps_attrs = xr.get_options()["keep_attrs"] is not False
     result.attrs = _agreed([x.attrs for x in sources], np.array_equal) if keeps_attrs else {}
     return result
+
+
+def _same_coordinate(a: xr.Variable, b: xr.Variable) -> bool:
+    are_aligned = isinstance(a, xr.IndexVariable) and isinstance(b, xr.IndexVariable)
+    return a is b or are_aligned or bool(a.equals(b))
 
 
 def _agreed(mappings: Sequence[Any], are_equal: Any) -> dict[Any, Any]:

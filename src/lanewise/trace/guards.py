@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import builtins
 import dis
+import inspect
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from lanewise.trace.errors import LIBRARIES
@@ -130,7 +131,7 @@ class Dependencies:
                 value = self._watch(cells[name[1:]], "cell_contents")
             elif (value := self._watch(function.__globals__, name)) is _MISSING:
                 value = getattr(builtins, name, _MISSING)
-            while attributes and isinstance(value, ModuleType):
+            while attributes and _is_stored(value, attributes[0]):
                 value = self._watch(value, attributes.pop(0))
             reached.append(value)
         return reached
@@ -168,6 +169,15 @@ class Dependencies:
                 return _MISSING
             self._watched[id(owner), name] = self.guards[-1][1]
         return self._watched[id(owner), name]
+
+
+def _is_stored(owner: Any, name: str) -> bool:
+    """Whether reading the attribute runs no code, as it would for a property or a method."""
+    if isinstance(owner, ModuleType):
+        return True
+    found = inspect.getattr_static(owner, name, _MISSING)
+    is_computed = hasattr(type(found), "__get__") and type(found) is not MemberDescriptorType
+    return not (found is _MISSING or is_computed or isinstance(owner, dict))
 
 
 def _is_a_librarys(function: FunctionType) -> bool:

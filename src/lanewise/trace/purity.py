@@ -6,6 +6,7 @@ import builtins
 import functools
 import math
 import operator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -13,8 +14,16 @@ import numpy as np
 
 from lanewise.types.element import BY_DTYPE, ElementType, element_type
 
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    """A value that its maker will not change, and that a kernel takes whole."""
+
+    value: Any
+
+
 # Exact types: an instance of a subclass can have attributes, and methods that read anything.
-_IMMUTABLE = {bool, int, float, str, bytes, range, type(None), type(...), ElementType}
+_IMMUTABLE = {bool, int, float, str, bytes, range, type(None), type(...), ElementType, Constant}
 _IMMUTABLE |= {dtype.type for dtype in BY_DTYPE} | {np.longlong, np.ulonglong}
 _NAMED_TUPLE_MEMBERS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 

@@ -10,7 +10,7 @@ import inspect
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -46,8 +46,8 @@ def is_number(x: Any) -> Any:
 
 class Labelled(StandIn):
     scalars_have_names = True
-    # These labels hold no arrays, so a kernel need not look inside them.
-    bundle = staticmethod(Constant)
+    # These labels hold no arrays. Equal ones become one object, by which a call is replayed.
+    bundle = staticmethod(lru_cache(maxsize=256)(Constant))
     unbundle = staticmethod(operator.attrgetter("value"))
     elementwise_methods = {  # noqa: RUF012
         **StandIn.elementwise_methods,
@@ -209,16 +209,20 @@ def axes_of(dims: Dims, named: Any) -> Any:
 def unmet_labels(indexes: Sequence[dict[Hashable, Any]]) -> list[tuple[Any, ...]]:
     """`Label.unmet` for each container, given its indexes by dim."""
     distinct: dict[Hashable, list[Any]] = {}
-    numbers: list[dict[Hashable, int]] = []
-    for own in indexes:
-        numbers.append({})
+    numbers = {}
+    for container, own in enumerate(indexes):
         for dim, index in own.items():
-            known = distinct.setdefault(dim, [])
-            same = (i for i, other in enumerate(known) if other is index or other.equals(index))
-            numbers[-1][dim] = next(same, len(known))
-            if numbers[-1][dim] == len(known):
+            known = distinct.setdefault(dim, [index])
+            for number, other in enumerate(known):  # noqa: B007
+                if other is index or other.equals(index):
+                    break
+            else:
+                number = len(known)
                 known.append(index)
+            numbers[container, dim] = number
+    if not any(numbers.values()):
+        return [()] * len(indexes)
     return [
-        tuple((dim, i) for dim in own for i in range(len(distinct[dim])) if i != own[dim])
-        for own in numbers
+        tuple((dim, n) for dim in own for n in range(len(distinct[dim])) if n != numbers[i, dim])
+        for i, own in enumerate(indexes)
     ]

@@ -279,7 +279,7 @@ def run(
 
     `unpack` gives an argument's bare array and label, and `pack` makes a container of the two.
     """
-    if not kernel.ufunc_keywords.isdisjoint({"out", "where"}.intersection(operands[1])):
+    if operands[1] and {"out", "where"}.intersection(operands[1], kernel.ufunc_keywords):
         raise TypeError(
             f"{kernel.__name__}: takes no `out=` or `where=` with a {kind.container.__name__}; "
             "pass plain arrays"

@@ -35,6 +35,9 @@ class Dialect(Protocol):
     def record(self, term: Term) -> Term:
         """A new term as the library's current mode, such as `no_grad`, would have it."""
 
+    def overwrite(self, old: Term, new: Term) -> Term:
+        """What an array holds after an update in place, in the library's current mode."""
+
 
 class Trace:
     """Collects the arrays that a function meets, and makes its terms.

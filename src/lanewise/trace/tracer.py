@@ -160,7 +160,8 @@ class Tracer:
                 f"{name}: cannot write a result of shape {value.shape} "
                 f"to an array of shape {self.shape}"
             )
-        self.term = value.to(self.type).broadcast_to(shape).term
+        new = value.to(self.type).broadcast_to(shape).term
+        self.term = self.trace.dialect.overwrite(self.term, new)
         return self
 
     __add__, __radd__, __iadd__ = _three_forms("add")

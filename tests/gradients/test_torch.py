@@ -224,6 +224,23 @@ def test_no_grad_in_the_body_blocks():
     assert_close(torch.autograd.grad(scaled(x).sum(), x)[0], 1 / x.abs())
 
 
+def test_an_update_under_no_grad_keeps_its_history():
+    def rounded(x, y):
+        z = x * x
+        with torch.no_grad():
+            z.round_()
+            y += 1
+        return z * y
+
+    outcomes = []
+    for f in (rounded, lw.kernel(rounded)):
+        x = torch.tensor([0.8, 1.7], requires_grad=True)
+        y = x.exp()
+        (f(x, y) + y).sum().backward()
+        outcomes.append([x.grad, y])
+    assert_close(*outcomes)
+
+
 def test_autocast():
     layer, x = torch.nn.Linear(4, 3), torch.randn(5, 4)
     results = []

@@ -130,6 +130,7 @@ BODIES = {
         CAPTURED.expand_as(x) * y,
         torch.maximum(CAPTURED, x),
     ),
+    "PyTorch's own Python": lambda x, y: torch.distributions.Normal(0.5, 2.0, False).log_prob(x),
     "sums": lambda x, y: (
         x.sum(),
         torch.sum(x, dim=(0, 1), keepdim=True),

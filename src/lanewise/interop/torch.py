@@ -15,7 +15,8 @@ from lanewise.calls.kernel import Kernel
 from lanewise.calls.nans import CHECKING
 from lanewise.calls.traced import Arguments, Keywords, Result, Traced
 from lanewise.calls.tree import leaves
-from lanewise.interop.torch_autograd import Autograd, Routine, routine_of
+from lanewise.interop.torch_autograd import Autograd
+from lanewise.interop.torch_routines import Routine, routine_of
 from lanewise.trace.guards import Dependencies
 
 _MAKE_FX = torch._C._TorchDispatchModeKey.PROXY

@@ -1,15 +1,8 @@
-"""Graphs as nodes of PyTorch's autograd.
-
-A node saves only its inputs. Its backward pass is the gradient of its graph, which is a graph
-again, and so is a node of the same kind when a higher derivative is asked for.
-"""
+"""Tensors under autograd's rules: `no_grad` in a body, and writes in place."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, lru_cache
-from itertools import compress, repeat
-from operator import is_not
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -17,19 +10,12 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
-from lanewise.interop.torch_launch import Launch
+from lanewise.interop.torch_routines import Routine, is_tracked, routine_of
 from lanewise.interop.torch_tensors import Tensors
-from lanewise.ir.node import postorder
-from lanewise.ops.gradients import gradients, stop_gradient, straight_through
-from lanewise.runtime.native import default_float_mode
+from lanewise.ops.gradients import stop_gradient, straight_through
 from lanewise.runtime.plan import Targets
-from lanewise.trace.context import ACTIVE, Trace
 from lanewise.trace.graph import Graph
-from lanewise.trace.term import INPUT, Shape, Term
-from lanewise.trace.tracer import Tracer
-
-_MAX_LAYOUTS = 64
-_strides = Tensor.stride
+from lanewise.trace.term import INPUT, Term
 
 
 class Autograd(Tensors):
@@ -40,203 +26,80 @@ class Autograd(Tensors):
         self.is_recording = is_recording
 
     def record(self, term: Term) -> Term:
-        if self.is_recording and term.type.is_float and not torch.is_grad_enabled():
-            return Term(stop_gradient.operation, (term,), term.type, term.shape, ())
-        return term
+        if not self._is_hidden(term):
+            return term
+        return Term(stop_gradient.operation, (term,), term.type, term.shape, ())
+
+    def overwrite(self, old: Term, new: Term) -> Term:
+        """Under `no_grad`, a tensor gets a new value and keeps its history."""
+        if not self._is_hidden(new):
+            return new
+        return Term(straight_through.operation, (new, old), new.type, new.shape, ())
+
+    def _is_hidden(self, term: Term) -> bool:
+        """Whether the body has turned autograd off."""
+        return self.is_recording and term.type.is_float and not torch.is_grad_enabled()
 
     def evaluate(
         self, graph: Graph, arrays: Sequence[Any], targets: Targets, updated: Collection[int] = ()
     ) -> list[Any]:
         routine = routine_of(self, graph, graph.shapes, len(arrays))
-        written = [target for target in targets if target is not None]
+        written = {number: target for number, target in enumerate(targets) if target is not None}
         if not written:
             return list(routine(graph.scalars, arrays))
         inputs = list(map(self.plain, arrays))
-        if _is_tracked(inputs) or any(inputs[i] is not arrays[i] for i in written):
-            outputs = self._from_copies(routine, graph.scalars, inputs, targets, updated)
-            # `copy_` rewrites the history of a target and its views, as any update in place does.
-            for number, target in enumerate(targets):
-                if target is not None:
-                    with torch.set_grad_enabled(self.is_recording and not _is_leaf(arrays[target])):
-                        outputs[number] = arrays[target].copy_(outputs[number])
+        recorded = _recorded_outputs(routine, inputs, written) if is_tracked(inputs) else ()
+        if not recorded and all(inputs[i] is arrays[i] for i in written.values()):
+            launch = routine.launch(inputs, targets)
+            if launch.is_safe(inputs, updated):
+                outputs = list(launch.run(graph.scalars, inputs))
+            else:
+                outputs = super().evaluate(graph, inputs, targets, updated)
+            increment_version([arrays[i] for i in written.values()])
             return outputs
-        launch = routine.launch(inputs, targets)
-        if launch.is_safe(inputs, updated):
-            outputs = list(launch.run(graph.scalars, inputs))
-        else:
-            outputs = super().evaluate(graph, inputs, targets, updated)
-        increment_version([arrays[i] for i in written])
+
+        # `copy_` rewrites the history of a target and its views, as any update in place does.
+        outputs = list(routine(graph.scalars, self._kept(graph, inputs, targets, updated)))
+        for number, target in written.items():
+            with torch.set_grad_enabled(number in recorded):
+                outputs[number] = arrays[target].copy_(outputs[number])
         return outputs
 
-    def _from_copies(
-        self,
-        routine: Routine,
-        scalars: bytes,
-        inputs: list[Tensor],
-        targets: Targets,
-        updated: Collection[int],
+    def _kept(
+        self, graph: Graph, inputs: list[Tensor], targets: Targets, updated: Collection[int]
     ) -> list[Tensor]:
-        """The outputs as new tensors, whose node saves nothing that is about to be overwritten."""
-        plan = self.plan(routine.graph, inputs, targets)
+        """The inputs for a node to save, with a copy of each that is about to be overwritten."""
+        plan = self.plan(graph, inputs, targets)
         self._check_targets(plan, inputs, targets)
         stale = self._overlapped_inputs(plan, inputs, len(targets), updated)
-        tracked = routine.tracked_outputs(inputs) if self.is_recording else ()
-        if any(
-            i is not None and n in tracked and _is_leaf(inputs[i]) for n, i in enumerate(targets)
-        ):
-            raise ValueError(
-                "cannot write in place to a leaf tensor that requires grad; "
-                "call it under `torch.no_grad()`"
-            )
         memory = [tensor.untyped_storage().data_ptr() for tensor in inputs]
         overwritten = {memory[i] for i in targets if i is not None}
-        kept = [
+        return [
             tensor.clone() if i in stale or memory[i] in overwritten else tensor
             for i, tensor in enumerate(inputs)
         ]
-        return list(routine(scalars, kept))
 
 
-def _is_leaf(tensor: Tensor) -> bool:
-    """Whether it is a leaf that requires grad, or a view of one."""
-    return tensor.requires_grad and (tensor if tensor._base is None else tensor._base).is_leaf
+def _recorded_outputs(routine: Routine, inputs: list[Tensor], written: dict[int, int]) -> set[int]:
+    """The outputs that get a new history. `written` has the position of each one's target."""
+    if forward_ad._current_level >= 0:
+        return set(range(len(routine.graph.outputs)))
+    recorded = set(routine.tracked_outputs(inputs))
+    for number, position in written.items():
+        target = inputs[position]
+        if _keeps_history(routine.graph.outputs[number], position):
+            recorded.discard(number)
+        elif target.requires_grad:
+            if (target if target._base is None else target._base).is_leaf:
+                raise ValueError(
+                    "cannot write in place to a leaf tensor that requires grad; "
+                    "call it under `torch.no_grad()`"
+                )
+            recorded.add(number)
+    return recorded
 
 
-def _is_tracked(inputs: Sequence[Tensor]) -> bool:
-    """Whether autograd must see the call. Forward mode then refuses it, and drops no tangent."""
-    is_recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
-    return is_recorded or forward_ad._current_level >= 0
-
-
-class Routine:
-    """A graph at given shapes, for any strides and scalars. Calling it gives new tensors."""
-
-    def __init__(self, library: Autograd, graph: Graph, arity: int) -> None:
-        self.library, self.graph, self.arity = library, graph, arity
-        self._launches: dict[tuple[Any, ...], Launch] = {}
-        self._gradients: dict[tuple[Any, ...], _Gradient] = {}
-
-    def __call__(self, scalars: bytes, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
-        inputs = [*map(self.library.plain, tensors)]
-        launch = self._launches.get((None, *map(_strides, inputs))) or self.launch(inputs)
-        if not _is_tracked(inputs):
-            return launch.run(scalars, inputs)
-        outputs: tuple[Tensor, ...] = _apply((self, launch, scalars), *inputs)
-        return outputs
-
-    def launch(self, inputs: Sequence[Tensor], targets: Targets | None = None) -> Launch:
-        key = targets, *map(_strides, inputs)
-        if (launch := self._launches.get(key)) is None:
-            if len(self._launches) >= _MAX_LAYOUTS:
-                self._launches.clear()
-            targets = targets or (None,) * len(self.graph.outputs)
-            launch = self._launches[key] = self.library.prepared(self.graph, inputs, targets)
-        return launch
-
-    @cached_property
-    def reach(self) -> list[set[int]]:
-        """For each output, the inputs that autograd would find behind it."""
-        return [
-            {
-                term.detail
-                for term in postorder([output], _differentiable_args)
-                if term.operation is INPUT and term.type.is_float
-            }
-            for output in self.graph.outputs
-        ]
-
-    def tracked_outputs(self, inputs: Sequence[Tensor]) -> list[int]:
-        wanted = {i for i, tensor in enumerate(inputs) if tensor.requires_grad}
-        return [number for number, reach in enumerate(self.reach) if reach & wanted]
-
-    def backward(
-        self,
-        scalars: bytes,
-        inputs: tuple[Tensor, ...],
-        dys: tuple[Any, ...],
-        needed: Sequence[bool],
-    ) -> tuple[Tensor | None, ...]:
-        """The gradient of each of a node's arguments, or None. `needed` counts them as well."""
-        given = tuple(map(is_not, dys, repeat(None)))
-        if (gradient := self._gradients.get((needed, given))) is None:
-            gradient = self._gradients[needed, given] = _Gradient(self, needed[1:], given)
-        routine = gradient.routine
-        found: tuple[Tensor | None, ...] = (None,)
-        if routine.graph.outputs:
-            both = scalars + routine.graph.scalars
-            scalars = b"".join(map(both.__getitem__, gradient.scalar_slices))
-            found += routine(scalars, (*inputs, *compress(dys, given)))
-        return tuple(map(found.__getitem__, gradient.places))
-
-
-@lru_cache(maxsize=512)
-def routine_of(library: Autograd, graph: Graph, shapes: tuple[Shape, ...], arity: int) -> Routine:
-    return Routine(library, graph, arity)
-
-
-def _differentiable_args(term: Term) -> Sequence[Term]:
-    if term.operation is stop_gradient.operation or not term.type.is_float:
-        return ()
-    return term.args[1:] if term.operation is straight_through.operation else term.args
-
-
-class _Gradient:
-    """A routine of another's inputs and then the given gradients of its outputs."""
-
-    def __init__(self, forward: Routine, needed: Sequence[bool], given: Sequence[bool]) -> None:
-        graph = forward.graph
-        numbers = [number for number, is_given in enumerate(given) if is_given]
-        positions = sorted({i for n in numbers for i in forward.reach[n] if needed[i]})
-        inputs = {term.detail: term for term in graph.terms if term.operation is INPUT}
-
-        trace = Trace(Tensors(forward.library.place, torch.float32))
-        token = ACTIVE.set(trace)
-        try:
-            with default_float_mode():
-                seeds = [
-                    (y, Tracer(trace, Term(INPUT, (), y.type, y.shape, position)))
-                    for position, y in enumerate((graph.outputs[n] for n in numbers), forward.arity)
-                ]
-                found = gradients(trace, seeds, [inputs[i] for i in positions])
-        finally:
-            ACTIVE.reset(token)
-        backward = Graph([gradient.term for gradient in found])
-        self.routine = Routine(forward.library, backward, forward.arity + len(numbers))
-
-        # For each of the node's arguments, 0 or its gradient's place among the outputs, from 1.
-        self.places = [0] * (1 + forward.arity)
-        for place, position in enumerate(positions, 1):
-            self.places[1 + position] = place
-        # The forward graph's scalars have new values in each call. The rest depend on shapes.
-        numbered = {term: i for i, term in enumerate(graph.scalar_terms)}
-        self.scalar_slices = [
-            slice(8 * (word := numbered.get(term, len(numbered) + i)), 8 * word + 8)
-            for i, term in enumerate(backward.scalar_terms)
-        ]
-
-
-class Lanewise(torch.autograd.Function):
-    """Shown as `LanewiseBackward` in a tensor's `grad_fn`."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, call: tuple[Routine, Launch, bytes], *inputs: Tensor
-    ) -> tuple[Tensor, ...]:
-        ctx.call = routine, launch, scalars = call
-        ctx.save_for_backward(*inputs)
-        outputs = launch.run(scalars, inputs)
-        if len(outputs) > 1 or len(routine.reach[0]) < len(inputs):
-            tracked = routine.tracked_outputs(inputs)
-            ctx.mark_non_differentiable(*(y for n, y in enumerate(outputs) if n not in tracked))
-            ctx.set_materialize_grads(False)
-        return outputs
-
-    @staticmethod
-    def backward(ctx: Any, *dys: Tensor | None) -> tuple[Tensor | None, ...]:
-        routine: Routine
-        routine, _, scalars = ctx.call
-        return routine.backward(scalars, ctx.saved_tensors, dys, ctx.needs_input_grad)
-
-
-# `Function.apply` only adds support for torch.func, and takes longer than a small loop.
-_apply: Any = super(torch.autograd.Function, Lanewise).apply
+def _keeps_history(output: Term, position: int) -> bool:
+    while output.operation is straight_through.operation:
+        output = output.args[1]
+    return output.operation is INPUT and output.detail == position

@@ -25,6 +25,8 @@ from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType, element_type, signed
 from lanewise.types.promotion import TorchPromotion
 
+# The modules in which `torch.autograd.Function.apply` looks at its arguments.
+_FUNCTION_APPLY = ("torch.autograd.function", "torch._functorch.utils")
 _element_of = cache(element_type)
 _promotion = cache(TorchPromotion)
 
@@ -48,14 +50,11 @@ class Tensors(Library):
     def array_class(self) -> type:  # type: ignore[override]
         """A tracer is a tensor only to Python's `isinstance`: C++ would go on to read its data."""
         asker = sys._getframe(2)
-        module = asker.f_globals.get("__name__", "")
-        if module == torch.autograd.function.__name__:
+        if asker.f_globals.get("__name__") in _FUNCTION_APPLY:
             raise refusal(
                 "a kernel cannot call a torch.autograd.Function",
                 "Call it outside, or steer the gradient with `lanewise.straight_through`.",
             )
-        if module.startswith("torch."):
-            return Tracer
         return Tensor if asker.f_lasti in _isinstance_calls(asker.f_code) else Tracer
 
     def owns(self, value: Any) -> bool:

@@ -1,8 +1,9 @@
 """Gradients.
 
 A forward and a backward pass, given the gradient of the result, on rows of 1,024 elements. In the
-first table the kernel is PyTorch's own line under the decorator, called through autograd. In the
-second it is the textbook formula on NumPy arrays, called as `f(x)` and `f.backward(dy, x)`.
+first table the kernel is PyTorch's own line under the decorator, called through autograd; lanewise
+spells `mish` and `gelu` with one exponential each. In the second it is the textbook formula on
+NumPy arrays, called as `f(x)` and `f.backward(dy, x)`.
 
 The peers are the same in both. PyTorch has its own fused `mish`, `gelu` and `silu`. JAX gets both
 passes in one compiled call, so it shares work between them as a step through a deep network cannot.

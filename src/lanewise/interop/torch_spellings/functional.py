@@ -18,6 +18,7 @@ from lanewise.ops.definition import operand
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.tracer import Tracer
 
+_MISH_SATURATED = 21
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 _spells = partial(spells, of=(functional,))
@@ -50,7 +51,11 @@ def silu(input: Tracer) -> Any:
 
 @_activation("mish")
 def mish(input: Tracer) -> Any:
-    return input * lw.tanh(lw.softplus(input))
+    # tanh(log(1 + e)) is n / (n + 2). Each side of 0 has the form whose slope does not cancel.
+    e = lw.exp(lw.where(input > _MISH_SATURATED, _MISH_SATURATED, input))
+    n = e * (e + 2)
+    r = lw.reciprocal(n + 2)
+    return input * lw.where(input < 0, n * r, lw.fma(r, -2, 1))
 
 
 @_spells("logsigmoid")

@@ -89,6 +89,8 @@ def test_only_float_arrays_have_a_gradient():
     assert lw.multiply.backward(dy, x, 2.0)[1] is None
     mask, a, b = lw.where.backward(dy, x > 1, x, x)
     assert mask is None and a.tolist() == [0, 4] and b.tolist() == [3, 0]
+    assert lw.multiply.backward(dy, x, np.float32(2))[1] == 11
+    assert lw.cast.backward(dy, x, np.float32)[1] is None
     assert lw.multiply.backward(1.0, 2.0, 3.0) == (3, 2)
     assert lw.multiply.backward(dy, x, [5.0, 6.0])[1].tolist() == [3, 8]
 

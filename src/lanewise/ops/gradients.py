@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -77,7 +78,6 @@ class _Derived(Kernel):
         super().__init__(function)
         self.__name__ = self.__qualname__ = name
         self.__doc__ = type(self).__doc__
-        del self.__dict__["__wrapped__"]
         self.ufunc_keywords = frozenset({"out"})
 
     def apply(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -108,6 +108,7 @@ class Backward(_Derived):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, f"{function.__name__}.backward")
+        self.__signature__ = inspect.signature(lambda dy, /, *inputs, out=None, **kwargs: None)
 
     def __reduce__(self) -> Any:
         return Backward, (self.traced_function,)
@@ -219,7 +220,7 @@ def _variable(x: Any, numbers: bool) -> Tracer | None:
         return None
     if type(x) is float:
         x = operand(np.float64(x))
-    elif hasattr(x, "dtype"):
+    elif hasattr(type(x), "__array__"):
         x = operand(x)
     if type(x) is not Tracer or not x.type.is_float:
         return None

@@ -222,6 +222,15 @@ def test_no_grad_in_the_body_blocks():
 
     x = leaf(3)
     assert_close(torch.autograd.grad(scaled(x).sum(), x)[0], 1 / x.abs())
+    with torch.no_grad():
+        assert_close(scaled.backward(torch.ones_like(x), x), 1 / x.abs())
+
+
+def test_grad_works_under_no_grad_in_the_body():
+    x = leaf(3)
+    slope = lw.kernel(torch.no_grad()(lambda x: lw.grad(lw.sin)(x)))(x)
+    assert_close(slope, x.cos())
+    assert not slope.requires_grad
 
 
 def test_an_update_under_no_grad_keeps_its_history():
@@ -235,7 +244,7 @@ def test_an_update_under_no_grad_keeps_its_history():
     outcomes = []
     for f in (rounded, lw.kernel(rounded)):
         x = torch.tensor([0.8, 1.7], requires_grad=True)
-        y = x.exp()
+        y = 3 * x
         (f(x, y) + y).sum().backward()
         outcomes.append([x.grad, y])
     assert_close(*outcomes)

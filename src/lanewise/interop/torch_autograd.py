@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -16,6 +18,8 @@ from lanewise.ops.gradients import stop_gradient, straight_through
 from lanewise.runtime.plan import Targets
 from lanewise.trace.graph import Graph
 from lanewise.trace.term import INPUT, Term
+
+_DIFFERENTIATING = ContextVar("lanewise is differentiating", default=False)
 
 
 class Autograd(Tensors):
@@ -38,7 +42,18 @@ class Autograd(Tensors):
 
     def _is_hidden(self, term: Term) -> bool:
         """Whether the body has turned autograd off."""
-        return self.is_recording and term.type.is_float and not torch.is_grad_enabled()
+        was_on = self.is_recording or _DIFFERENTIATING.get()
+        return was_on and term.type.is_float and not torch.is_grad_enabled()
+
+    @contextmanager
+    def differentiating(self) -> Iterator[None]:
+        """Within `grad` and `backward`, only a `no_grad` in their own function blocks."""
+        token = _DIFFERENTIATING.set(True)
+        try:
+            with torch.enable_grad():
+                yield
+        finally:
+            _DIFFERENTIATING.reset(token)
 
     def evaluate(
         self, graph: Graph, arrays: Sequence[Any], targets: Targets, updated: Collection[int] = ()

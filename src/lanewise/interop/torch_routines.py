@@ -160,8 +160,8 @@ class Lanewise(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *dys: Tensor | None) -> tuple[Tensor | None, ...]:
-        routine: Routine
-        routine, _, scalars = ctx.call
+        call: tuple[Routine, Launch, bytes] = ctx.call
+        routine, _, scalars = call
         return routine.backward(scalars, ctx.saved_tensors, dys, ctx.needs_input_grad)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from lanewise.ops.definition import Op, op, operand
 from lanewise.ops.reductions import extremes, sums
 from lanewise.ops.signatures import ANY
 from lanewise.passes.differentiate import pull_back
-from lanewise.trace.context import Trace, literal
+from lanewise.trace.context import ACTIVE, Trace, literal
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.term import BROADCAST, Term, Typing
 from lanewise.trace.tracer import Tracer
@@ -81,7 +82,14 @@ class _Derived(Kernel):
         self.ufunc_keywords = frozenset({"out"})
 
     def apply(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        results = self.derive(args, kwargs)
+        trace = ACTIVE.get()
+        assert trace is not None
+        # A library's `no_grad` around this call hides its results, but not the work inside it.
+        with getattr(trace.dialect, "differentiating", nullcontext)():
+            results = self.derive(args, kwargs)
+        for result in leaves(results):
+            if type(result) is Tracer:
+                result.term = trace.dialect.record(result.term)
         if isinstance(out, tuple) and len(out) == len(leaves(results)):
             pairs = list(zip(out, leaves(results), strict=True))
             if any(target is not None and result is None for target, result in pairs):
@@ -92,7 +100,7 @@ class _Derived(Kernel):
     def derive(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
 
-    def record(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def forward(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The function's results. It gets copies, so that it never updates an input in place."""
         args, kwargs = map_leaves(_copy, (tuple(args), kwargs))
         function = self.traced_function
@@ -123,7 +131,7 @@ class Backward(_Derived):
         numbers = not any(type(x) is Tracer and not x.is_weak for x in leaves(inputs))
         variables = map_leaves(lambda x: _variable(x, numbers), inputs)
         given = iter(leaves(inputs))
-        results = self.record(map_leaves(lambda v: _first(v, next(given)), variables), kwargs)
+        results = self.forward(map_leaves(lambda v: _first(v, next(given)), variables), kwargs)
         found = _gradients_of(variables, self._seeds(dy, results))
         return found[0] if len(found) == 1 else tuple(found)
 
@@ -173,7 +181,7 @@ class _Gradient(_Derived):
                     f"but the call has {len(args)} positional arguments"
                 )
             inputs[position] = self._variables(position, args[position])
-        results = self.record(inputs, kwargs)
+        results = self.forward(inputs, kwargs)
         ys = [operand(y) for y in leaves(results) if y is not None]
         seeds = [(y.term, _filled(y.trace, 1, y.term)) for y in ys if y.type.is_float]
         if not seeds:

@@ -19,6 +19,14 @@ def test_allclose_is_numpys_on_floats(equal_nan):
         assert lw.allclose(a, b, equal_nan=equal_nan) == np.allclose(a, b, equal_nan=equal_nan)
 
 
+@pytest.mark.parametrize("scale", [1e-42, 1, 1e37])
+def test_allclose_at_the_very_edge_of_its_tolerance(scale):
+    for a, b in (np.random.default_rng(0).uniform(1, 2, (100, 2, 1)) * scale).astype(np.float32):
+        gap = abs(a.item() - b.item())
+        assert lw.allclose(a, b, 0.0, gap) and not lw.allclose(a, b, 0.0, gap * (1 - 1e-15))
+        assert not lw.allclose(a, b, gap / b.item() * (1 - 1e-15), 0.0)
+
+
 def test_allclose_judges_in_float64_and_subtracts_integers_exactly():
     assert not lw.allclose(np.float16([60000]), np.float16([-60000]), rtol=1.5)
     assert lw.allclose(np.float16([60000]), np.float16([-60000]), rtol=2)

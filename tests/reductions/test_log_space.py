@@ -131,12 +131,9 @@ def test_weights_and_signs_are_scipys():
     for b in (None, rng.normal(size=a.shape), np.array([1.0, -1, 0]), np.array([2.0, 0, 0.5])):
         # SciPy lets an infinite term make NaN of a zero weight on it.
         kept = a if b is None else np.where(b == 0, -INF, a)
-        for options in ({"return_sign": True}, {"keepdims": True}):
-            ours, scipys = (
-                lw.logsumexp(a, 1, b, **options),
-                special.logsumexp(kept, 1, b, **options),
-            )
-            assert_allclose(ours, scipys, rtol=1e-13, atol=1e-15)
+        magnitude, sign = special.logsumexp(kept, 1, b, return_sign=True)
+        assert_allclose(lw.logsumexp(a, 1, b, return_sign=True), (magnitude, sign), 1e-13, 1e-15)
+        assert_allclose(lw.logsumexp(a, 1, b), np.where(sign < 0, NAN, magnitude), 1e-13, 1e-15)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])

@@ -1,18 +1,28 @@
 """For given shapes and strides, the bits depend on neither the target nor the thread count."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+import lanewise as lw
 from lanewise.runtime import jit
+from lanewise.runtime.fold_steps import fold_steps
+from tests.digests import objects
 
-STORED = {}
+STORED = {
+    "sum": "df27cb3f5135df86",
+    "softmax": "87ba1c82fe0d413a",
+    "logcumsumexp": "9d6cfff657ef19ad",
+}
 
 
-@pytest.mark.parametrize(("threads", "target"), enumerate(jit.available_targets(), 1))
+@pytest.mark.parametrize(("threads", "target"), list(enumerate(jit.available_targets(), 1)))
 def test_on_each_target_with_another_thread_count(threads, target):
     printed = subprocess.check_output(
         [sys.executable, "-m", "tests.reductions.digest"],
@@ -21,3 +31,27 @@ def test_on_each_target_with_another_thread_count(threads, target):
         text=True,
     )
     assert printed.strip() == str(STORED)
+
+
+class ForeignFold(objects.ForeignCall):
+    def prepare(self, program, stages, layouts):
+        (step,) = fold_steps(self.target, program, *stages, None)
+        return step
+
+
+def test_each_kind_of_loop_on_aarch64(tmp_path):
+    if not (shutil.which(objects.COMPILER) and shutil.which(objects.EMULATOR)):
+        pytest.skip("running AArch64 code needs qemu-user and gcc-aarch64-linux-gnu")
+    kernels = [
+        lw.kernel(lambda x: (x * x).sum(0)),
+        lw.kernel(lambda x: np.exp(x).sum(1)),
+        lw.kernel(lambda x: x.max(1)),
+        lw.kernel(lambda x: lw.logcumsumexp(x)),
+    ]
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(37, 10)).astype(np.float32), rng.normal(size=(19, 203))]
+    pairs = [(kernel, x) for kernel in kernels for x in arrays]
+    cases = (SimpleNamespace(kernel=lambda _, k=k: k, inputs=lambda x=x: [x]) for k, x in pairs)
+    calls = [ForeignFold(case, "neon", f"loop{i}") for i, case in enumerate(cases)]
+    for (kernel, x), result in zip(pairs, objects.emulate(calls, tmp_path), strict=True):
+        assert result.tobytes() == kernel(x).tobytes()

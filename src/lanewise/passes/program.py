@@ -52,6 +52,8 @@ class Fold:
     """Of "state": whether the remaining elements may be skipped."""
     absorb_four: tuple[Node, ...]
     """Like `absorb` four times, but quicker. Its "element" leaves are numbered straight on."""
+    is_wanted: Node | None = None
+    """One of `elements`, the same all along the axes. Where it is false, any state will do."""
 
 
 def fold_leaves(name: str, like: Sequence[Node], first: int = 0) -> tuple[Node, ...]:
@@ -79,6 +81,7 @@ def merging(fold: Fold, first: int) -> Fold:
     return replace(
         fold,
         elements=fold_leaves("argument", state, first),
+        is_wanted=None,
         absorb=combined(state, a),
         absorb_four=combined(state, combined(combined(a, b), combined(c, d))),
     )

@@ -17,7 +17,7 @@ from lanewise.ir.value import Value, constant
 from lanewise.passes.lower import Lowering, Placed, under_views, whole
 from lanewise.passes.program import Axes, Buffer, Fold, Program, Stage, Sweep, Use, fold_leaves
 from lanewise.trace.graph import Graph
-from lanewise.trace.monoid import Monoid, State
+from lanewise.trace.monoid import Gated, Monoid, State
 from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Elementwise, Options, Term
 from lanewise.types.element import BOOL, ElementType
 
@@ -172,6 +172,7 @@ def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
         combine += _nodes(monoid.combine(state, later))
         settled.append(monoid.is_settled(state))
         lowering.folded |= {term: term.detail.monoid.finish(state) for term in results}
+    gates = {operands[-1] if isinstance(monoid, Gated) else None for monoid, operands in sharing}
     return Fold(
         tuple(elements),
         tuple(identity),
@@ -179,6 +180,7 @@ def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
         tuple(combine),
         _all(settled),
         tuple(absorb_four),
+        gates.pop() if len(gates) == 1 else None,
     )
 
 

@@ -61,9 +61,9 @@ class Cpu:
                 steps += steps_of(part, layouts)
                 continue
             inner = [step for placed in part.stages for step in steps_of(placed, None)]
-            nanoseconds = part.count * sum(step.nanoseconds for step in inner)
+            nanoseconds = part.blocks * sum(step.nanoseconds for step in inner)
             table = part.table(inner, len(program.buffers))
-            steps.append(Step(address(BlockLoop()), table, part.count, 1, nanoseconds))
+            steps.append(Step(address(BlockLoop()), table, part.blocks, 1, nanoseconds))
         return Executable(executable(steps, keep=compiled), tuple(compiled))
 
     def describe(self, executable: Executable, form: str) -> str:

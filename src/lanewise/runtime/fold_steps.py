@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from lanewise.codegen.access import Access
 from lanewise.codegen.evaluate import leaves
-from lanewise.codegen.fold.loop import FoldLoop, Method, fold_words
+from lanewise.codegen.fold.loop import ROW_BYTES, FoldLoop, Method, fold_words
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import Axis
 from lanewise.codegen.fold.quads import QUAD, is_transposed
@@ -127,8 +127,8 @@ class _Planner:
         enough = [i for i, axis in enumerate(work.folded) if axis.length >= tasks]
         cut = enough[-1] if enough else _longest(work.folded)
         length = max(work.folded[cut].length // tasks, 1)
-        if cut == 0 and length >= _TASK_STEPS:
-            length &= -_TASK_STEPS
+        if cut == 0 and length >= _TASK_STEPS:  # Leave no ragged end in each piece.
+            length &= -(QUAD * ROW_BYTES if method == "rows" and length > _STRIP else QUAD)
         pieces = -(-work.folded[cut].length // length)
         states = self.states(work, pieces)
         partial = _into(work, states)

@@ -23,13 +23,13 @@ _ROWS_TOGETHER = 16
 
 
 class Blocks(NamedTuple):
-    """`count` equal blocks of the same stages, starting at row `first`."""
+    """So many equal `blocks` of the same stages, starting at row `first`."""
 
     stages: Sequence[PlacedStage]
     """As they are for the first block of the arrays."""
     first: int
     rows: int
-    count: int
+    blocks: int
     strides: dict[int, int]
     """Each buffer's stride from row to row."""
 

@@ -72,6 +72,13 @@ class Over(NamedTuple):
 class _Wrapper(Monoid):
     inner: Monoid
 
+    @property
+    def result(self) -> ElementType:
+        return self.inner.result
+
+    def finish(self, state: State) -> Value:
+        return self.inner.finish(state)
+
     def identity(self) -> State:
         return self.inner.identity()
 
@@ -85,13 +92,6 @@ class _Wrapper(Monoid):
 @dataclass(frozen=True)
 class Merged(_Wrapper):
     """`inner` over elements that are its states: one operand for each of their parts."""
-
-    @property
-    def result(self) -> ElementType:
-        return self.inner.result
-
-    def finish(self, state: State) -> Value:
-        return self.inner.finish(state)
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,24 @@ class Part(_Wrapper):
 
     def finish(self, state: State) -> Value:
         return state[self.number]
+
+
+@dataclass(frozen=True)
+class Gated(_Wrapper):
+    """`inner` with one more operand, a bool that is the same all along the axes.
+
+    Where it is false nobody will look at the result, so a loop may skip the work.
+    """
+
+    @property
+    def accumulator(self) -> Monoid:
+        return Gated(self.inner.accumulator)
+
+    def absorb(self, state: State, *elements: Element) -> State:
+        return self.inner.absorb(state, *(element[:-1] for element in elements))
+
+    def gradients(self, dy: Any, y: Any, operands: Sequence[Any], over: Over) -> Sequence[Any]:
+        return self.inner.gradients(dy, y, operands[:-1], over)
 
 
 def in_pairs(merge: Callable[[T, T], T], items: Sequence[T]) -> T:

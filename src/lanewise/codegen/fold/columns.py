@@ -39,15 +39,22 @@ class Columns(Emitter):
             ]
             last = (first + stretch).min(self.steps)
             with function.counting(0, count, lanes) as i:
-                self.column(planes, i, (count - i).min(lanes), first, last)
+                filled = (count - i).min(lanes)
+                known = self.constants | self.load(self.steady, planes, i, filled, first, 1)
+                self.hoist(known)
+                with self.if_wanted(known):
+                    self.column(planes, known, i, filled, (first, last))
 
     def column(
-        self, planes: Sequence[Plane], i: Register, count: Register, first: Register, last: Register
+        self,
+        planes: Sequence[Plane],
+        known: Known,
+        i: Register,
+        count: Register,
+        stretch: tuple[Register, Register],
     ) -> None:
-        """Take `count` lanes from lane `i` on, from step `first` up to step `last`."""
-        function, lanes = self.function, self.lanes
-        known = self.constants | self.load(self.steady, planes, i, count, first, 1)
-        self.hoist(known)
+        """Take `count` lanes from lane `i` on through a stretch of steps."""
+        function, lanes, (first, last) = self.function, self.lanes, stretch
         state = [function.variable(part.load(i, lanes)) for part in self.stack]
         quads = last & -QUAD
         for begin, end, steps in ((first, quads, QUAD), (quads, last, 1)):

@@ -123,6 +123,16 @@ class Emitter:
                     address.value += stride * index
             yield [address.value for address in addresses]
 
+    @contextmanager
+    def if_wanted(self, known: Known) -> Iterator[None]:
+        """Skip the body if the steady values that are `known` say that no lane needs it."""
+        gate = self.fold.is_wanted and self.repeated[self.fold.elements.index(self.fold.is_wanted)]
+        if gate is None or gate not in known:
+            yield
+            return
+        with self.function.when(self.loop.target.any_lane(known[gate][0])):
+            yield
+
     def hoist(self, known: Known) -> None:
         """Add to `known` all that follows from it."""
         nodes = invariants(self.repeated, known)

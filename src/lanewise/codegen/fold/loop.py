@@ -22,7 +22,8 @@ from lanewise.passes.program import Fold
 
 Method = Literal["rows", "columns", "scan"]
 
-_ROW_BYTES = 64
+_FEW_NODES = 16
+ROW_BYTES = 64
 """A row's elements are dealt in turn to as many states as this many bytes hold elements."""
 
 
@@ -62,6 +63,11 @@ class FoldLoop:
         roots = [*self.fold.elements, *self.fold.absorb, *self.values * (self.method == "scan")]
         return postorder(expand(roots, self.target.lacks), common_arguments)
 
+    @property
+    def is_light(self) -> bool:
+        """Whether loading and looping cost more than the arithmetic."""
+        return len(self.body) <= _FEW_NODES
+
     @cached_property
     def lanes(self) -> int:
         if self.method != "rows":
@@ -69,7 +75,7 @@ class FoldLoop:
             return max(self.target.tile(self.body)[0], per_register, QUAD)
         computed = (n for n in postorder(self.fold.elements) if n.primitive != "scalar")
         widest = max((node.type.itemsize for node in computed), default=1)
-        return _ROW_BYTES // max(self._widest_read(self.along), widest // 2)
+        return ROW_BYTES // max(self._widest_read(self.along), widest // 2)
 
     def _widest_read(self, accesses: Sequence[Access]) -> int:
         read = [accesses[node.attribute] for node in leaves(self.fold.elements, "argument")]

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from lanewise.codegen.access import Strip, first_lanes
 from lanewise.codegen.builder import Register, Variable
-from lanewise.codegen.fold.emitter import Emitter, assign, bind, prefetch, values_of
+from lanewise.codegen.fold.emitter import Emitter, Known, assign, bind, prefetch, values_of
 from lanewise.codegen.fold.quads import QUAD
 from lanewise.codegen.vectors import shuffle
 from lanewise.passes.program import fold_leaves
 
 _UNORDERED = "monotonic, align 1"
-_FEW_NODES = 16
 _NEAR, _FAR = 4 << 10, 32 << 10
 """How far ahead to prefetch. A loop that computes much fetches the whole next block of rows."""
 
@@ -29,19 +28,24 @@ class Rows(Emitter):
                     "i8", f"load atomic i8, {own[-1]} {_UNORDERED}"
                 ).equals(0)
             with function.when(is_open.value), self.runs(own) as addresses:
-                self.run(state, addresses, is_open)
+                operands = zip(self.loop.along, addresses, self.step_strides, strict=True)
+                strips = [Strip(self.loop.target, *operand) for operand in operands]
+                steady = [strips[node.attribute].load(0, self.lanes) for node in self.steady]
+                known = self.constants | bind(self.steady, steady)
+                self.hoist(known)
+                with self.if_wanted(known):
+                    self.run(strips, known, state, is_open)
             if self.loop.has_flag:
                 with function.when(~is_open.value):
                     function.do(f"store atomic i8 1, {own[-1]} {_UNORDERED}")
             for part, merged in zip(self.stack, self.merged(values_of(state)), strict=True):
                 part.store(row, merged)
 
-    def run(self, state: list[Variable], starts: Sequence[Register], is_open: Variable) -> None:
+    def run(
+        self, strips: Sequence[Strip], known: Known, state: list[Variable], is_open: Variable
+    ) -> None:
+        """Absorb one run along the first folded axis: by fours, then one vector at a time."""
         function, lanes = self.function, self.lanes
-        operands = zip(self.loop.along, starts, self.step_strides, strict=True)
-        strips = [Strip(self.loop.target, *operand) for operand in operands]
-        known = self.constants | {n: [strips[n.attribute].load(0, lanes)] for n in self.steady}
-        self.hoist(known)
 
         def absorbed(i: Register, steps: int, count: Register | None) -> list[Register]:
             loaded = {
@@ -57,7 +61,7 @@ class Rows(Emitter):
                     strip.store(i + k * lanes, value, count)
             return self.absorbed(values_of(state), elements)
 
-        ahead = _NEAR if len(self.loop.body) <= _FEW_NODES else _FAR
+        ahead = _NEAR if self.loop.is_light else _FAR
         quads, i = self.steps & -(QUAD * lanes), function.variable(0)
         with function.loop() as loop:
             loop.continue_if((i.value < quads) & is_open.value)
@@ -84,9 +88,11 @@ class Rows(Emitter):
 
     def merged(self, state: list[Register]) -> list[Register]:
         """All lanes' states combined into one, by halves."""
-        lanes, later = self.lanes, fold_leaves("later", self.state)
-        while lanes := lanes // 2:
-            low, high = ([shuffle(x, x, range(k, k + lanes)) for x in state] for k in (0, lanes))
+        half, later = self.lanes, fold_leaves("later", self.state)
+        while half := half // 2:
+            # LLVM cannot compile all arithmetic on one-lane vectors, so the last step has two.
+            picks = [range(k, k + half) if half > 1 else (k, k) for k in (0, half)]
+            low, high = ([shuffle(x, x, lanes) for x in state] for lanes in picks)
             known = bind(self.state, low) | bind(later, high)
-            state = self.evaluate(self.fold.combine, known, lanes)
-        return state
+            state = self.evaluate(self.fold.combine, known, max(half, 2))
+        return [shuffle(x, x, [0]) for x in state]

@@ -8,27 +8,45 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.primitives import is_nan, select
+from lanewise.ir.primitives import is_nan, lesser, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.comparison import distance, equal, isclose, not_equal
-from lanewise.ops.definition import builtin, op
+from lanewise.ops.definition import builtin, op, operand
 from lanewise.ops.reductions import extremes, sums
 from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed, type_of
 from lanewise.ops.signatures import COMPARISON
 from lanewise.trace.monoid import Monoid, State, parts
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import FLOAT64, INT64, ElementType, signed
+from lanewise.types.element import BOOL, FLOAT64, INT64, ElementType, signed
 
 __all__ = ["Comparison", "allclose", "compare"]
 
 Index = tuple[int, ...] | None
 
 
+def _with_tolerances(promotion: Any, operands: Any, options: Any) -> Typing:
+    return (*COMPARISON(promotion, operands[:2], options)[0], FLOAT64, FLOAT64), BOOL
+
+
+@op(_with_tolerances)
+def _is_doubtful(a: Value, b: Value, rtol: Value, atol: Value) -> Value:
+    """False only for a pair that is surely close, by a quick test in its own type."""
+    differs: Value = not_equal(a, b)
+    if not a.type.is_float:
+        return differs
+    # The margins outweigh every rounding here. The test is strict, so no infinity passes.
+    rtol, atol = (
+        lesser(2.0**127, t - abs(t) * 2.0**-20 - 2.0**-125).to(a.type) for t in (rtol, atol)
+    )
+    return differs & ~(abs(a - b) < atol + rtol * abs(b))
+
+
 @Reduction
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     """Whether `isclose` holds everywhere. It stops at the first mismatch."""
-    return extremes.all(rarely(not_equal(a, b), isclose(a, b, rtol, atol, equal_nan), True))
+    is_doubtful = _is_doubtful(a, b, operand(rtol), atol)
+    return extremes.all(rarely(is_doubtful, isclose(a, b, rtol, atol, equal_nan), True))
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from lanewise.ops.definition import op
 from lanewise.ops.elementary.exponential import exp
 from lanewise.ops.reductions.extremes import Extreme
 from lanewise.ops.reductions.folding import (
-    rarely,
     reduce,
 )
 from lanewise.ops.reductions.sums import CompensatedSum, Sum, count_true
@@ -105,28 +104,23 @@ def _term_off_peak(x: Value, peak: Value) -> Value:
     return select(x == peak, 0, _term(x, _shift(peak)))
 
 
-def peak_of(x: Tracer, axes: tuple[int, ...]) -> Tracer:
-    return reduce(_Peak(x.type), [x], axes)
+def peak_of(x: Tracer, axes: tuple[int, ...], gate: Tracer | None = None) -> Tracer:
+    return reduce(_Peak(x.type), [x], axes, gate)
 
 
-def sum_of_terms(terms: Tracer, axes: tuple[int, ...]) -> Tracer:
+def sum_of_terms(terms: Tracer, axes: tuple[int, ...], gate: Tracer | None = None) -> Tracer:
     monoid = _CompensatedTermSum(FLOAT64) if terms.type is FLOAT64 else _TermSum(FLOAT64)
-    return reduce(monoid, [terms], axes)
+    return reduce(monoid, [terms], axes, gate)
 
 
 def peak_and_excess(
-    x: Tracer, axes: tuple[int, ...], is_needed: Tracer | None = None
+    x: Tracer, axes: tuple[int, ...], gate: Tracer | None = None
 ) -> tuple[Tracer, Tracer]:
     """The peak, and log(sum(e^(x - peak))). The peak's own 1 is left out, to hide no tiny term."""
-
-    def if_needed(value: Any, otherwise: Any) -> Any:
-        return value if is_needed is None else rarely(is_needed, value, otherwise)
-
-    peak = peak_of(if_needed(x, 0), axes)
-    terms = if_needed(_term_off_peak(x, peak), 0)
-    ties = count_true(if_needed(x == peak, True), axes, x.type)
-    error = reduce(_SumError(FLOAT64), [terms], axes) if x.type is FLOAT64 else 0
-    return peak, _log_of_terms(sum_of_terms(terms, axes), error, ties, _shift(peak), peak)
+    peak = peak_of(x, axes, gate)
+    terms, ties = _term_off_peak(x, peak), count_true(x == peak, axes, x.type, gate)
+    error = reduce(_SumError(FLOAT64), [terms], axes, gate) if x.type is FLOAT64 else 0
+    return peak, _log_of_terms(sum_of_terms(terms, axes, gate), error, ties, _shift(peak), peak)
 
 
 def _to_rest(dy: Any, y: Any, rest: Any, error: Any, ties: Any, shift: Any, peak: Any) -> Any:

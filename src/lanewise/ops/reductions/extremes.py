@@ -18,6 +18,7 @@ from lanewise.ops.reductions.folding import (
     axis_of,
     count,
     positions,
+    rarely,
     reduce,
     squeezed,
 )
@@ -106,7 +107,7 @@ def _winner(name: str, x: Any, axis: int | None, keepdims: bool, largest: bool) 
         raise ValueError(f"attempt to get {name} of an empty sequence")
     wins = _wins(x, reduce(Extreme(x.type, largest), [x], axes))
     index = INT32 if count(x, axes) <= INT32.max else INT64
-    candidates = where(wins, positions(x, axes).to(index), int(index.max))
+    candidates = rarely(wins, positions(x, axes).to(index), int(index.max))
     first = reduce(Extreme(index, largest=False), [candidates], axes)
     return squeezed(first.to(INT64), axes, keepdims)
 

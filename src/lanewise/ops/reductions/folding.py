@@ -14,7 +14,7 @@ from lanewise.ir.value import Value
 from lanewise.ops.definition import Builtin, op, operand
 from lanewise.ops.selection import where
 from lanewise.trace.inference import broadcast_shapes
-from lanewise.trace.monoid import Monoid, Over
+from lanewise.trace.monoid import Gated, Monoid, Over
 from lanewise.trace.term import INDEX, REDUCE, SCALAR, SCAN, Term, Typing
 from lanewise.trace.tracer import Tracer, operand_type, trace_of
 from lanewise.types.element import FLOAT32, FLOAT64, INT64, STORAGE_TYPES, ElementType
@@ -26,9 +26,7 @@ Axis = int | Sequence[int] | None
 class Reduction(Builtin):
     """A function that folds. It has no ufunc `where=`, which NumPy's reductions read otherwise."""
 
-    @property
-    def ufunc_keywords(self) -> frozenset[str]:  # type: ignore[override]
-        return frozenset({"out"})
+    ufunc_keywords = frozenset({"out"})
 
 
 def array(name: str, x: Any) -> Tracer:
@@ -69,8 +67,15 @@ def _integer(name: str, axis: Any) -> int:
     return operator.index(axis)
 
 
-def reduce(monoid: Monoid, operands: Sequence[Tracer], axes: tuple[int, ...]) -> Tracer:
-    """`operands`, broadcast together and folded over `axes`, which are left with length 1."""
+def reduce(
+    monoid: Monoid, operands: Sequence[Tracer], axes: tuple[int, ...], gate: Tracer | None = None
+) -> Tracer:
+    """`operands`, broadcast together and folded over `axes`, which are left with length 1.
+
+    With a `gate` of the result's shape, the result means nothing where that is false.
+    """
+    if gate is not None:
+        monoid, operands = Gated(monoid), [*operands, gate]
     trace, args = trace_of(operands), _broadcast(operands)
     shape = tuple(1 if axis in axes else n for axis, n in enumerate(args[0].shape))
     return Tracer(trace, trace.term(REDUCE, args, monoid.result, shape, Over(monoid, axes)))

@@ -44,7 +44,7 @@ def logmatmulexp(a: Any, b: Any) -> Any:
     a, b = a.reindex([*left, None]), b.reindex([*right[:batch], None, *right[batch:]])
     axes = (batch + 1,)
     quick, is_good = _through_product(a, b, axes)
-    peak, excess = peak_and_excess(a + b, axes, is_needed=~is_good)
+    peak, excess = peak_and_excess(a + b, axes, gate=~is_good)
     result = as_result(where(is_good, quick, peak + excess), element)
     return squeezed(result, axes, keepdims=False)
 

@@ -98,10 +98,12 @@ class _Count(Sum):
         return (total,)
 
 
-def count_true(mask: Tracer, axes: tuple[int, ...], like: ElementType) -> Tracer:
+def count_true(
+    mask: Tracer, axes: tuple[int, ...], like: ElementType, gate: Tracer | None = None
+) -> Tracer:
     """How many hold, in an integer as wide as `like` if that is enough."""
     is_narrow = like.itemsize <= 4 and count(mask, axes) <= INT32.max
-    return reduce(_Count(INT32 if is_narrow else INT64), [mask], axes)
+    return reduce(_Count(INT32 if is_narrow else INT64), [mask], axes, gate)
 
 
 def float_sum(element: ElementType) -> Sum:

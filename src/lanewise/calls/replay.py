@@ -133,10 +133,13 @@ def _scaled(record: Record, traced: Traced, plan: Plan) -> Record | None:
 
 
 def _results(traced: Traced, plan: Plan) -> list[Words] | None:
-    """The buffer of each result, if the call gives None, a buffer or a tuple of buffers."""
+    """What each result is, if the call gives None, or one or a tuple of buffers and constants."""
     template = traced.template
     results = []
     for item in () if template is None else template if type(template) is tuple else (template,):
+        if type(item) is not Result and is_immutable(item):
+            results.append(Words([ABSENT, id(item)], keep=item))
+            continue
         if type(item) is not Result or not (item.is_new or item.position in plan.sources):
             return None
         buffer = item.position if item.is_new else plan.sources.index(item.position)

@@ -44,7 +44,7 @@ class Record(NamedTuple):
     buffers: Words
     hazards: Words
     results: Words
-    """Each is a buffer, and whether a 0-d one becomes a scalar."""
+    """Each is a buffer, and whether a 0-d one becomes a scalar; or `ABSENT`, and an object."""
     is_tuple: int
     veto: Words | int = 0
     """A record with no guards or hazards, which must give False or the call is left to Python."""
@@ -342,8 +342,10 @@ def _results(record: dict[str, Register], objects: Register) -> Register:
     with function.when(~is_tuple & record["results"][0].equals(0)):
         _new_reference(whole.value)
     with each(record["results"]) as (i, result):
-        item = function.variable(_new_reference(objects.pointer(result[0])))
-        with function.when(result[1].differs(0)):
+        is_buffer = result[0].differs(ABSENT)
+        place = is_buffer.select(objects.word(result[0]), result.word(1))
+        item = function.variable(_new_reference(place.load("ptr")))
+        with function.when(is_buffer & result[1].differs(0)):
             item.value = function.call("ptr", "PyArray_Return", item.value)
         for in_tuple in function.either(is_tuple):
             if in_tuple:

@@ -10,7 +10,15 @@ from tools.accuracy.reference import FLOATS, TYPES, assert_same
 from tools.fuzz import unfused
 from tools.fuzz.operands import laid_out, pick, plain, random_array, random_shape
 
-_NAMES = [*reference.EXACT, *screen.REFERENCES, *["cast", "where", "add", "multiply"] * 5]
+# These have no reference here, so only fusion is checked. Each is given with its arity.
+_UNJUDGED = {
+    **dict.fromkeys(("exp_minus_approx", "stop_gradient"), 1),
+    **dict.fromkeys(("isclose", "straight_through", "quantize", "dequantize"), 2),
+    **dict.fromkeys(("add_saturate", "subtract_saturate"), 2),
+    **dict.fromkeys(("round_mulh_saturate", "rounding_shift_right"), 2),
+}
+_FAVOURED = ["cast", "where", "add", "multiply"] * 5
+_NAMES = [*reference.EXACT, *screen.REFERENCES, *_UNJUDGED, *_FAVOURED]
 _SCALARS = [True, 0, 1, 2, 3, 7, 100, 0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 0.1, -2.5, np.inf, np.nan]
 # The sign of a computed NaN is not promised, so these operands are always inputs.
 _READS_SIGN = {("signbit", 0), ("copysign", 1)}
@@ -36,8 +44,9 @@ class Expression:
 
     def _random_step(self) -> Step:
         rng, name, first_array = self.rng, pick(self.rng, _NAMES), len(self.scalars)
+        arity = _UNJUDGED.get(name) or measure.arity(name)
         recent = [max(len(self.known) - int(rng.geometric(0.5)), first_array)]
-        others = rng.integers(len(self.known), size=measure.arity(name) - 1).tolist()
+        others = rng.integers(len(self.known), size=arity - 1).tolist()
         operands = [
             int(rng.integers(first_array, self.inputs) if (name, i) in _READS_SIGN else position)
             for i, position in enumerate(rng.permutation(recent + others))
@@ -50,10 +59,11 @@ class Expression:
     def _grow(self) -> None:
         self.steps.append(step := self._random_step())
         operands = [self.known[i] for i in step.operands]
+        evaluate = unfused.unjudged_call if step.function in _UNJUDGED else unfused.call
         if step.function == "cast":
             self.known.append(unfused.cast(*operands, **step.options))
-        elif _is_defined(step.function, operands):
-            self.known.append(unfused.call(step.function, operands))
+        elif result := evaluate(step.function, operands):
+            self.known.append(result)
         else:
             self.steps.pop()
 
@@ -91,11 +101,3 @@ class Expression:
             for name, operands, options in self.steps
         ]
         return "\n".join(f"v{i} = {text}" for i, text in enumerate(inputs + steps))
-
-
-def _is_defined(name: str, operands: list) -> bool:
-    try:
-        reference.loop_types(name, [getattr(x, "stored", x) for x in operands])
-    except TypeError:
-        return False
-    return True

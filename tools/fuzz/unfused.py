@@ -44,10 +44,25 @@ def _checked_call(name: str, arrays: list[np.ndarray]) -> np.ndarray:
     return result.reshape(shape)
 
 
-def call(name: str, operands: list) -> Known:
-    """A function of `Known` arrays and Python numbers. Raises `TypeError` if NumPy would."""
+def unjudged_call(name: str, operands: list) -> Known | None:
+    """A function as a kernel of its own; None unless its operands are arrays that it takes."""
+    if not all(isinstance(x, Known) and x.stored.dtype == x.carried.dtype for x in operands):
+        return None
+    function = getattr(lw, name)
+    try:
+        result = lw.kernel(lambda *arrays: function(*arrays))(*(x.stored for x in operands))
+    except TypeError:
+        return None
+    return given(np.asarray(result))
+
+
+def call(name: str, operands: list) -> Known | None:
+    """A function of `Known` arrays and Python numbers; None if NumPy refuses their types."""
     stored = [x.stored if isinstance(x, Known) else x for x in operands]
-    *types, result = reference.loop_types(name, stored)
+    try:
+        *types, result = reference.loop_types(name, stored)
+    except TypeError:
+        return None
 
     def converted(x, dtype):
         if isinstance(x, Known):

@@ -48,6 +48,8 @@ def _binary(name: str) -> Binary:
 
 
 def _power(base: Tracer, exponent: Any) -> Tracer:
+    if type(exponent) is int and exponent == 2 and type(base.trace.promotion) is Promotion:
+        return apply(ELEMENTWISE["square"], (base,))
     if base.type.is_float and type(exponent) in (int, float) and exponent in _POWER_SHORTCUTS:
         return apply(ELEMENTWISE[_POWER_SHORTCUTS[exponent]], (base,))
     return apply(ELEMENTWISE["pow"], (base, exponent))

@@ -46,6 +46,8 @@ def _call(
     for keyword, value in rest.items():
         if keyword not in _DEFAULTS or value != _DEFAULTS[keyword]:
             raise unsupported(name, keyword, value)
+    if called is np.power and dtype is None and type(args[0]) is Tracer:
+        return write_results(name, args[0] ** args[1], out, where)  # It has the same shortcuts.
     if called not in FUNCTIONS and name in BUILTINS and getattr(np, name, None) is called:
         return BUILTINS[name].apply(*args, out=out, where=where, dtype=dtype)
     if dtype is not None:

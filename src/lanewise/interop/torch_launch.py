@@ -49,12 +49,12 @@ def starter(executable: Any, place: torch.device, device: Any) -> Start:
     if place.type == "cuda":
         stream = partial(torch._C._cuda_getCurrentRawStream, place.index)
         return lambda scalars, buffers: device.launch(executable, scalars, [*buffers], stream())
-    launch, table = native().launch, executable.table.address
+    launch = native().launch
 
-    def start(scalars: bytes, buffers: Iterable[int], _keep: Any = executable) -> None:
+    def start(scalars: bytes, buffers: Iterable[int]) -> None:
         # Asking also applies PyTorch's thread count to a new thread. OpenMP's die in a fork.
         team = 0 if torch.get_num_threads() > 1 and _forks else _TEAM
-        launch(scalars, table, team, *buffers)
+        launch(scalars, executable.table.address, team, *buffers)
 
     return start
 

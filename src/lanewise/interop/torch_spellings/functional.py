@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,7 +30,6 @@ def _activation(*names: str) -> Callable[[Translation], Translation]:
 
     def register(translation: Translation) -> Translation:
         @_spells(*names)
-        @wraps(translation)
         def activation(*args: Any, inplace: bool = False, **kwargs: Any) -> Any:
             return (in_place(translation) if inplace else translation)(*args, **kwargs)
 

@@ -8,7 +8,7 @@ import lanewise as lw
 from lanewise.runtime.gpu import launch
 from tests.gpu.folds import FOLDS, SHAPES, check_fold
 from tests.layouts import PAIRS, assert_same_bits, base
-from tests.simulated_gpu import on_simulated_gpu
+from tests.ptx.simulated_gpu import on_simulated_gpu
 
 
 def formula(a, b, scale):

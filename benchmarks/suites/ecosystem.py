@@ -8,6 +8,7 @@ one thread each, from persisted chunks to persisted chunks.
 import contextlib
 import functools
 import itertools
+import warnings
 
 import numpy as np
 
@@ -57,7 +58,8 @@ def on_cluster(function, client):
         from distributed import wait
 
         client()
-        arrays = [dask.array.from_array(x, chunks=2**22).persist() for x in inputs]
+        with warnings.catch_warnings(action="ignore"):  # Dask would rather load the data itself.
+            arrays = [dask.array.from_array(x, chunks=2**22).persist() for x in inputs]
         wait(arrays)
         # A new scalar each time, or Dask would find the last result still on its workers.
         decays = itertools.count(0.5, 1e-9)

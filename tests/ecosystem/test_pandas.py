@@ -112,6 +112,7 @@ def step(p, g):
         (lambda a: a["u"], (FRAME,), "index"),
         (lambda a: a * T, (S,), "capture a Series"),
         (lambda a: T * a, (S,), "as arguments"),
+        (lambda a, b: a + b, (S, np.ma.ones(4)), "cannot mix"),
         (step, (S, T), "in place"),
         (lambda a: a + 1, (S.astype("Float64"),), "astype"),
     ],

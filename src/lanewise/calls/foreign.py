@@ -12,10 +12,11 @@ from types import ModuleType
 import numpy as np
 
 from lanewise.locking import load
+from lanewise.trace.purity import cached_by_type
 
 # By the package that defines the array's class. A container comes before what it may hold.
 _HANDLERS = {
-    "lanewise.interop": "stand_in",
+    "lanewise.interop": "containers",
     "xarray": "xarray",
     "pandas": "pandas",
     "dask": "dask",
@@ -27,7 +28,7 @@ _PRIORITY = [*_HANDLERS.values(), "protocols"]
 _PROTOCOLS = ("__array__", "__array_ufunc__", "__array_interface__", "__dlpack__")
 
 
-@lru_cache(maxsize=1024)
+@cached_by_type
 def handler_name(kind: type) -> str | None:
     if kind is np.ndarray or issubclass(kind, np.generic):
         return None

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
+
+from lanewise.trace.purity import cached_by_type
 
 
 def is_container(value: Any) -> bool:
     return _holds_items(type(value))
 
 
-@lru_cache(maxsize=1024)
+@cached_by_type
 def _holds_items(kind: type) -> bool:
     return kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make"))
 

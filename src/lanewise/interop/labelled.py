@@ -7,11 +7,10 @@ That is the same unless an array is looked at before it has met the others, whic
 from __future__ import annotations
 
 import inspect
-import operator
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.interop.numpy_spellings.table import translate
-from lanewise.interop.stand_in import StandIn, is_lanewise, on_tracers, stand_ins
+from lanewise.interop.stand_in import Methods, StandIn, is_lanewise, on_tracers, stand_ins
 from lanewise.trace.purity import Constant
 from lanewise.trace.tracer import Tracer
 
@@ -46,15 +45,22 @@ def is_number(x: Any) -> Any:
 
 class Labelled(StandIn):
     scalars_have_names = True
-    # These labels hold no arrays. Equal ones become one object, by which a call is replayed.
-    bundle = staticmethod(lru_cache(maxsize=256)(Constant))
-    unbundle = staticmethod(operator.attrgetter("value"))
-    elementwise_methods = {  # noqa: RUF012
+    elementwise_methods: ClassVar[Methods] = {
         **StandIn.elementwise_methods,
         "fillna": lambda x, value: lw.where(lw.isnan(x), value, x) if x.type.is_float else x.copy(),
         "isnull": lw.isnan,
         "notnull": is_number,
     }
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def bundle(labels: tuple[Any, ...]) -> Any:
+        """These hold no arrays. Equal ones become one object, by which a call is replayed."""
+        return Constant(labels)
+
+    @staticmethod
+    def unbundle(labels: Any) -> Any:
+        return labels.value
 
     @classmethod
     @abstractmethod
@@ -85,7 +91,7 @@ class Labelled(StandIn):
         name = names.pop() if len(names) == 1 else None
         is_bare = all(label.is_bare for label in labels)
         joint = Label(dims, name, tuple(sources), tuple(unmet), is_bare)
-        placed = []
+        placed: list[Tracer] = []
 
         def place(x: Any) -> Tracer:
             if x.label is None or x.label.dims == dims[len(dims) - x.tracer.ndim :]:
@@ -159,7 +165,7 @@ class Labelled(StandIn):
     def reduce_as_numpy(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         if name not in REDUCTIONS or len(args) > 1 or "out" in kwargs:
             raise self.refusal(f"call np.{name} that way", f"Use `lanewise.{name}`.")
-        options = {"ddof": 0} if name in ("std", "var") else {}
+        options: Keywords = {"ddof": 0} if name in ("std", "var") else {}
         options |= {"axis": args[0] if args else None, **kwargs}
         return getattr(self, name)(**options)
 
@@ -206,7 +212,7 @@ def axes_of(dims: Dims, named: Any) -> Any:
     return dims.index(named)
 
 
-def unmet_labels(indexes: Sequence[dict[Hashable, Any]]) -> list[tuple[Any, ...]]:
+def unmet_labels(indexes: Sequence[dict[Any, Any]]) -> list[tuple[Any, ...]]:
     """`Label.unmet` for each container, given its indexes by dim."""
     distinct: dict[Hashable, list[Any]] = {}
     numbers = {}

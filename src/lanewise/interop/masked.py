@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,21 +13,24 @@ import lanewise as lw
 from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
-from lanewise.interop.stand_in import StandIn, is_lanewise, on_tracers, run, stand_ins
+from lanewise.interop.containers import run
+from lanewise.interop.numpy_spellings.methods import clip_method
+from lanewise.interop.stand_in import Methods, StandIn, is_lanewise, on_tracers, stand_ins
 from lanewise.ops.definition import operand
 from lanewise.trace.tracer import Tracer
 
 _REDUCTIONS = ("all", "any", "cumsum", "max", "mean", "min", "std", "sum", "var")
-_DIVISIONS = {np.divide, np.floor_divide, np.remainder, np.fmod}
+_DIVISIONS: set[Any] = {np.divide, np.floor_divide, np.remainder, np.fmod}
 _DIVISIONS |= {operator.truediv, operator.floordiv, operator.mod}
 _MASK_NON_FINITE = {operator.truediv, operator.floordiv, operator.pow}
 
 
 class Masked(StandIn):
+    noun = "a MaskedArray"
     container = np.ma.MaskedArray
-    elementwise_methods = {  # noqa: RUF012
+    elementwise_methods: ClassVar[Methods] = {
         **StandIn.elementwise_methods,
-        "clip": lambda x, min=None, max=None: x.clip(min, max),
+        "clip": clip_method,
     }
 
     @classmethod
@@ -65,7 +68,7 @@ class Masked(StandIn):
         result = function(x, *args, **kwargs, where=~mask)
         axis = args[0] if args else kwargs.get("axis")
         count = np.sum(~mask, axis, keepdims=result.ndim == x.ndim)
-        return Masked(result, count <= kwargs.get("ddof", 0))
+        return Masked(result, count <= kwargs.get("ddof", kwargs.get("correction", 0)))
 
     def final_label(self) -> Any:
         # Always a new tracer, so that a result never shares an argument's mask.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,9 @@ import lanewise as lw
 from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
-from lanewise.interop.labelled import Dims, Label, Labelled, is_number, unmet_labels
-from lanewise.interop.stand_in import run, stand_ins
+from lanewise.interop.containers import run
+from lanewise.interop.labelled import Dims, Label, Labelled, axes_of, is_number, unmet_labels
+from lanewise.interop.stand_in import Methods, stand_ins
 from lanewise.trace.errors import TraceError
 from lanewise.trace.tracer import Tracer
 
@@ -23,8 +24,8 @@ _FRAME = ("index", "columns")
 _AXES = {0: "index", "rows": "index", 1: "columns"}
 _DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.divmod)
 # These give NaN for NaN, so a label that an argument lacks stays missing, as it would in pandas.
-_KEEP_NAN = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
-_KEEP_NAN += (operator.neg, operator.pos, operator.abs, "abs", "copy")
+_KEEP_NAN: set[Any] = {operator.add, operator.sub, operator.mul, operator.truediv, operator.pow}
+_KEEP_NAN |= {operator.neg, operator.pos, operator.abs, "abs", "copy"}
 
 
 def _where(x: Any, cond: Any, other: Any = np.nan) -> Any:
@@ -40,9 +41,9 @@ def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
 
 
 class Pandas(Labelled):
-    container = pd.Series
+    noun = "a Series or DataFrame"
     scalars_have_names = False
-    elementwise_methods = {  # noqa: RUF012
+    elementwise_methods: ClassVar[Methods] = {
         **Labelled.elementwise_methods,
         "abs": abs,
         "between": lambda x, left, right: (x >= left) & (x <= right),
@@ -53,6 +54,11 @@ class Pandas(Labelled):
         "pow": operator.pow,
         "where": _where,
     }
+
+    @property
+    def container(self) -> type:
+        container: type = pd.DataFrame if self.label.dims == _FRAME else pd.Series
+        return container
 
     @classmethod
     def joint_dims(cls, dims: Sequence[Dims]) -> Dims:
@@ -89,7 +95,7 @@ class Pandas(Labelled):
         dims = self.label.dims
         if not dims or (len(dims) == 2 and axis is None and name in ("sum", "std", "var")):
             raise self.refusal(f"take this `{name}`", "Give an axis, or use lanewise's function.")
-        number = None if axis is None else _FRAME[: len(dims)].index(_AXES.get(axis, axis))
+        number = axes_of(_FRAME[: len(dims)], _AXES.get(axis, axis))
         options = {"ddof": 1 if ddof is None else ddof} if name in ("std", "var") else {}
         x = self
         if name in ("any", "all") and skipna and self.tracer.type.is_float:
@@ -209,6 +215,8 @@ def _run_by_type(
 
 
 def _bare_if_unlabelled(kernel: Kernel, x: Any) -> Any:
+    if isinstance(x, pd.arrays.NumpyExtensionArray):
+        return x.to_numpy()
     is_unlabelled = isinstance(x, pd.Index | pd.api.extensions.ExtensionArray)
     return x.to_numpy(*_dtypes(kernel, x)) if is_unlabelled else x
 

@@ -1,7 +1,6 @@
 """Stand-ins for containers: arrays that carry a mask or labels, and have rules of their own.
 
-A kernel that is called on containers is traced on stand-ins, each a tracer with a *label*. That
-trace is an ordinary kernel of the bare arrays, so it is cached, and runs wherever they live.
+A kernel that is called on containers is traced on stand-ins, each a tracer with a *label*.
 """
 
 from __future__ import annotations
@@ -18,11 +17,11 @@ from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.ir.node import postorder
-from lanewise.ops.quantization.checked import CheckedKernel
-from lanewise.ops.reductions.folding import Reduction
 from lanewise.trace.errors import TraceError, missing_attribute, refusal
 from lanewise.trace.term import INDEX, REDUCE, REINDEX, SCAN
 from lanewise.trace.tracer import Tracer
+
+Methods = dict[str, Callable[..., Any]]
 
 # NumPy hands these to the container's method of that name.
 _DELEGATED = {np.amax: "max", np.amin: "min"} | {
@@ -51,8 +50,10 @@ class StandIn(ABC):
 
     __array_priority__ = __pandas_priority__ = 20_000
 
-    container: ClassVar[type]
-    elementwise_methods: ClassVar[dict[str, Callable[..., Any]]] = {
+    noun: ClassVar[str]
+    holds: ClassVar[set[str | None]] = {None, "protocols"}
+    """The handlers of the bare arrays that a call may have."""
+    elementwise_methods: ClassVar[Methods] = {
         "astype": lambda x, dtype, copy=True: x.astype(dtype),
         "copy": lambda x, deep=True: x.copy(),
         "round": lambda x, decimals=0: x.round(decimals),
@@ -62,6 +63,10 @@ class StandIn(ABC):
         self.tracer, self.label, self.is_argument = tracer, label, is_argument
         # A write to the bare array would pass the label by.
         tracer.is_shared |= label is not None
+
+    @property
+    @abstractmethod
+    def container(self) -> type: ...
 
     @classmethod
     @abstractmethod
@@ -103,7 +108,7 @@ class StandIn(ABC):
     @classmethod
     def refusal(cls, what: str, advice: str = "") -> TraceError:
         return refusal(
-            f"on a {cls.container.__name__}, a kernel cannot {what}",
+            f"on {cls.noun}, a kernel cannot {what}",
             advice or "Do that outside the kernel, or pass plain arrays.",
         )
 
@@ -115,7 +120,7 @@ class StandIn(ABC):
         return f"<traced {self.__class__.__name__}>"
 
     def __len__(self) -> int:
-        return len(self.tracer) and int(self.shape[0])
+        return int(self.shape[0]) if self.ndim else len(self.tracer)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -170,7 +175,7 @@ class StandIn(ABC):
         return self.apply(function, function, *args, **kwargs)
 
     def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other  # type: ignore[operator]
+        return self // other, self % other
 
 
 def _call_method(name: str, x: Tracer, /, *args: Any, **kwargs: Any) -> Any:
@@ -232,72 +237,3 @@ def is_lanewise(results: Any, operands: Sequence[Tracer]) -> bool:
     roots = [leaf.term for leaf in leaves(results) if type(leaf) is Tracer]
     terms = postorder(roots, lambda term: () if term in given else term.args)
     return all(t in given or t.operation not in (REDUCE, SCAN, REINDEX, INDEX) for t in terms)
-
-
-def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    """A kernel or one of our functions, called on stand-ins within another kernel."""
-    operands = stand_ins((args, kwargs))
-    kind = type(operands[0])
-    if isinstance(kernel, Reduction) and any(x.label is not None for x in operands):
-        return kind.fold(kernel, args, kwargs)
-    if type(kernel) is Kernel and kernel.ufunc_keywords.isdisjoint(kwargs):
-        return kernel.traced_function(*args, **kwargs)
-    if type(kernel) is Kernel and any(x.label is not None for x in operands):
-        raise kind.refusal("take `out=`, `where=` or `dtype=`", "Use its result, or `.astype`.")
-    return kind.apply(kernel, kernel.apply, *args, **kwargs)
-
-
-class _OnBareArrays:
-    """A kernel's function as one of bare arrays and their labels."""
-
-    traced_function: Any = None
-
-    def __init__(self, kernel: Kernel, kind: type[StandIn]) -> None:
-        self.traced_function, self.kind, self.__name__ = kernel, kind, kernel.__name__
-
-    def __call__(self, labels: Any, /, *args: Any, **kwargs: Any) -> Any:
-        given = iter(self.kind.unbundle(labels))
-
-        def stand_in(leaf: Any) -> Any:
-            label = next(given)
-            return self.kind(leaf, label, is_argument=True) if type(leaf) is Tracer else leaf
-
-        results = call(self.traced_function, *map_leaves(stand_in, (args, kwargs)))
-        final = [x.final_label() if isinstance(x, StandIn) else None for x in leaves(results)]
-        bare = map_leaves(lambda x: x.tracer if isinstance(x, StandIn) else x, results)
-        return bare, self.kind.bundle(tuple(final))
-
-
-def run(
-    kernel: Kernel,
-    kind: type[StandIn],
-    operands: Any,
-    unpack: Callable[[Any], tuple[Any, Any]],
-    pack: Callable[[Any, Any], Any],
-) -> Any:
-    """Call `kernel` on `operands = (args, kwargs)`.
-
-    `unpack` gives an argument's bare array and label, and `pack` makes a container of the two.
-    """
-    if operands[1] and {"out", "where"}.intersection(operands[1], kernel.ufunc_keywords):
-        raise TypeError(
-            f"{kernel.__name__}: takes no `out=` or `where=` with a {kind.container.__name__}; "
-            "pass plain arrays"
-        )
-    labels = []
-
-    def bare(leaf: Any) -> Any:
-        array, label = unpack(leaf)
-        labels.append(label)
-        return array
-
-    args, kwargs = map_leaves(bare, operands)
-    cached = f"_on_{kind.__name__}"
-    if (inner := vars(kernel).get(cached)) is None:
-        wrapper = CheckedKernel if isinstance(kernel, CheckedKernel) else Kernel
-        inner = wrapper(_OnBareArrays(kernel, kind))
-        inner.ufunc_keywords = frozenset()
-        vars(kernel)[cached] = inner
-    results, final = inner(kind.bundle(tuple(labels)), *args, **kwargs)
-    given = iter(kind.unbundle(final))
-    return map_leaves(lambda x: x if (label := next(given)) is None else pack(x, label), results)

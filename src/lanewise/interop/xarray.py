@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -12,8 +12,10 @@ import lanewise as lw
 from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves, map_leaves
+from lanewise.interop.containers import run
 from lanewise.interop.labelled import Dims, Label, Labelled, axes_of, unmet_labels
-from lanewise.interop.stand_in import run
+from lanewise.interop.numpy_spellings.methods import clip_method
+from lanewise.interop.stand_in import Methods
 from lanewise.types.element import FLOAT32, FLOAT64
 
 
@@ -24,10 +26,12 @@ def _where(x: Any, cond: Any, other: Any = None) -> Any:
 
 
 class Xarray(Labelled):
+    noun = "a DataArray"
+    holds: ClassVar[set[str | None]] = {None, "protocols", "dask", "cupy"}
     container = xr.DataArray
-    elementwise_methods = {  # noqa: RUF012
+    elementwise_methods: ClassVar[Methods] = {
         **Labelled.elementwise_methods,
-        "clip": lambda x, min=None, max=None: x.clip(min, max),
+        "clip": clip_method,
         "where": _where,
     }
 

@@ -15,9 +15,7 @@ from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 from lanewise.trace.errors import LIBRARIES
-from lanewise.trace.purity import declare_pure, is_immutable, is_plain_tuple, is_pure_function
-
-__all__ = ["Dependencies", "Guard", "declare_pure", "is_immutable"]
+from lanewise.trace.purity import is_immutable, is_plain_tuple, is_pure_function
 
 Guard = tuple[Callable[[], Any], Any]
 """A way to read a binding, and the object that it must still give."""

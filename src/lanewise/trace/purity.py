@@ -6,13 +6,16 @@ import builtins
 import functools
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lanewise.types.element import BY_DTYPE, ElementType, element_type
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,11 @@ _PURE_IDS = {
 }
 
 
+def cached_by_type(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
+    """`lru_cache`, whose own annotations do not know that a class is hashable."""
+    return lru_cache(maxsize=1024)(function)
+
+
 def declare_pure(*functions: Any) -> None:
     """Promise that these long-lived functions depend on their arguments alone."""
     _PURE_IDS.update(map(id, functions))
@@ -67,7 +75,7 @@ def is_immutable(value: Any) -> bool:
     return (kind.__module__, kind.__name__) in (("torch", "dtype"), ("torch", "device"))
 
 
-@lru_cache(maxsize=256)
+@cached_by_type
 def is_plain_tuple(kind: type) -> bool:
     """Whether an instance holds its items and no more, as a named tuple without methods does."""
     if kind is tuple:

@@ -25,7 +25,7 @@ def _as_shape(shape: Any) -> Shape:
     return tuple(shape) if np.iterable(shape) else (shape,)
 
 
-def _as_type(dtype: Any) -> Any:
+def as_type(dtype: Any) -> Any:
     """NumPy also takes codes such as "f4"."""
     return element_type(np.dtype(dtype) if isinstance(dtype, str) else dtype)
 
@@ -52,7 +52,7 @@ def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
         if type(value) in PYTHON_TYPES:
             return value
         is_dtype = isinstance(value, np.dtype | type | str)
-        return operand(_as_type(value).zero if is_dtype else value)
+        return operand(as_type(value).zero if is_dtype else value)
 
     return NUMPY_PROMOTION.common([operand_type(as_operand(v)) for v in arrays_and_dtypes]).dtype
 
@@ -79,7 +79,7 @@ def imag(val: Tracer) -> Tracer:
 
 @spells("astype")
 def astype(x: Tracer, dtype: Any, *, copy: bool = True, casting: str = "unsafe") -> Tracer:
-    element = _as_type(dtype)
+    element = as_type(dtype)
     if not np.can_cast(x.type.dtype, element.dtype, casting):  # type: ignore[arg-type]
         raise TypeError(f"astype: cannot cast {x.type} to {element} by the rule {casting!r}")
     converted: Tracer = cast(x, element)
@@ -100,7 +100,7 @@ def full_like(
     a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None, device: Any = None
 ) -> Tracer:
     a = operand(a)
-    element = a.type if dtype is None else _as_type(dtype)
+    element = a.type if dtype is None else as_type(dtype)
     value: Tracer = cast(operand(fill_value), element)
     return value.broadcast_to(a.shape if shape is None else _as_shape(shape))
 

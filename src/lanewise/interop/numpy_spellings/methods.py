@@ -14,7 +14,7 @@ from lanewise.trace.errors import missing_attribute
 from lanewise.trace.tracer import Tracer
 
 
-def _clip(x: Tracer, min: Any = None, max: Any = None, out: Any = None) -> Any:
+def clip_method(x: Tracer, min: Any = None, max: Any = None, out: Any = None) -> Any:
     return elementwise.clip(x, min, max, out)
 
 
@@ -48,7 +48,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "argmax": reductions.argmax,
     "argmin": reductions.argmin,
     "astype": arrays.astype,
-    "clip": _clip,
+    "clip": clip_method,
     "conj": arrays.real,
     "conjugate": arrays.real,
     "copy": arrays.copy,

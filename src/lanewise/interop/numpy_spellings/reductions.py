@@ -12,13 +12,13 @@ import numpy as np
 import lanewise as lw
 from lanewise.calls.ufunc_keywords import write_results
 from lanewise.interop.indexing import without_selection
-from lanewise.interop.numpy_spellings.arrays import astype, size
+from lanewise.interop.numpy_spellings.arrays import as_type, astype, size
 from lanewise.interop.numpy_spellings.elementwise import isclose
 from lanewise.interop.numpy_spellings.table import FUNCTIONS, spells, unsupported
 from lanewise.ops.definition import BUILTINS, operand
 from lanewise.trace.errors import refusal
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import BOOL, FLOAT64, element_type
+from lanewise.types.element import BOOL, FLOAT64
 
 
 def _picked(a: Any, axis: Any, keepdims: bool, where: Any) -> tuple[Any, Any]:
@@ -56,9 +56,9 @@ def sum(
 
 
 def _quotient_type(x: Tracer, dtype: Any) -> Any:
-    if dtype is not None and not element_type(np.dtype(dtype)).is_float:
+    if dtype is not None and not as_type(dtype).is_float:
         raise unsupported("a mean or variance", "dtype", dtype)
-    return x.trace.promotion.quotient(x.type) if dtype is None else element_type(np.dtype(dtype))
+    return x.trace.promotion.quotient(x.type) if dtype is None else as_type(dtype)
 
 
 @spells("mean")

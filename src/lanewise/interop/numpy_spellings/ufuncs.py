@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lanewise.calls.ufunc_keywords import in_dtype, write_results
 from lanewise.interop.numpy_spellings import reductions, special
+from lanewise.interop.numpy_spellings.arrays import as_type
 from lanewise.interop.numpy_spellings.table import FUNCTIONS, translate, unknown, unsupported
 from lanewise.ops.definition import BUILTINS, operand
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import element_type
 
 _DEFAULTS = {"casting": "same_kind", "order": "K", "subok": True, "signature": None}
-_METHODS = {
+_METHODS: dict[tuple[str, Any], Callable[..., Any]] = {
     ("reduce", np.add): reductions.sum,
     ("reduce", np.maximum): reductions.max,
     ("reduce", np.minimum): reductions.min,
@@ -42,7 +44,7 @@ def ufunc(called: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> A
 def _call(
     called: np.ufunc, args: Any, out: Any = None, where: Any = None, dtype: Any = None, **rest: Any
 ) -> Any:
-    name = called.__name__
+    name, dtype = called.__name__, None if dtype is None else as_type(dtype)
     for keyword, value in rest.items():
         if keyword not in _DEFAULTS or value != _DEFAULTS[keyword]:
             raise unsupported(name, keyword, value)
@@ -52,7 +54,7 @@ def _call(
         return BUILTINS[name].apply(*args, out=out, where=where, dtype=dtype)
     if dtype is not None:
         arrays = tuple(arg if type(arg) in (int, float) else operand(arg) for arg in args)
-        args = in_dtype(name, arrays, element_type(dtype))
+        args = in_dtype(name, arrays, dtype)
     if called in FUNCTIONS:
         results = FUNCTIONS[called](*args)
     elif "scipy.special" in sys.modules and called in special.ufuncs():

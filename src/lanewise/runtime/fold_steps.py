@@ -118,7 +118,8 @@ class _Planner:
         work, method = _arranged(work, folds_innermost)
         outputs, steps = _size(work.kept), _size(work.folded)
         width = 1 if method == "rows" else min(outputs, _STRIP)
-        tasks = min(_TASKS * width // outputs, steps // max(_TASK_ELEMENTS // width, _TASK_STEPS))
+        fewest_steps = max(_TASK_ELEMENTS // width, _TASK_STEPS, width // 8)
+        tasks = min(_TASKS * width // outputs, steps // fewest_steps)
         if tasks < 2 or self.layouts is None:
             yield self.call(work, method)
             return

@@ -12,9 +12,8 @@ from lanewise.ir.node import Node
 
 _STRETCH = 8
 """The steps that one vector takes before the next has its turn, so memory is read in order."""
-_WIDE_STRIP = 2048
-"""From this many outputs, a stretch is only four steps, and the next is prefetched."""
-_PREFETCH_BYTES = 256
+_LANES_AHEAD = 256
+"""How far ahead to prefetch. Past the strip's end, that is in the next stretch."""
 
 
 class Columns(Emitter):
@@ -28,9 +27,7 @@ class Columns(Emitter):
                 part.store(i, start)
 
         transposes = any(map(is_transposed, loop.across, loop.along))
-        is_wide = count >= _WIDE_STRIP
-        stretch = self.steps if transposes else is_wide.select(function.operand(QUAD), _STRETCH)
-        self.steps_ahead = is_wide.select(stretch, 0)
+        stretch = self.steps if transposes else function.operand(_STRETCH)
         with self.runs(starts) as addresses, function.counting(0, self.steps, stretch) as first:
             accesses = zip(loop.across, loop.along, strict=True)
             strides = zip(self.lane_strides, self.step_strides, strict=True)
@@ -43,6 +40,8 @@ class Columns(Emitter):
                 known = self.constants | self.load(self.steady, planes, i, filled, first, 1)
                 self.hoist(known)
                 with self.if_wanted(known):
+                    if not transposes:
+                        self.prefetch(planes, i, count, first)
                     self.column(planes, known, i, filled, (first, last))
 
     def column(
@@ -61,8 +60,6 @@ class Columns(Emitter):
             with function.counting(begin, end, steps) as step:
                 loaded = known | self.load(self.moving, planes, i, count, step, steps)
                 elements = self.elements(loaded, steps, count)
-                if steps == QUAD:
-                    self.prefetch(planes, i, step + self.steps_ahead)
                 history = []
                 for group in [elements] if self.loop.method == "columns" else zip(elements):
                     history.append(self.absorbed(values_of(state), group))
@@ -76,11 +73,16 @@ class Columns(Emitter):
         for part, variable in zip(self.stack, state, strict=True):
             part.store(i, variable.value)
 
-    def prefetch(self, planes: Sequence[Plane], i: Register, step: Register) -> None:
+    def prefetch(
+        self, planes: Sequence[Plane], i: Register, count: Register, first: Register
+    ) -> None:
+        ahead = i + count.min(_LANES_AHEAD)
+        wraps = ahead >= count
+        lane, step = wraps.select(ahead - count, ahead), wraps.select(first + _STRETCH, first)
         for node in self.moving:
             if self.loop.across[node.attribute].pattern == "dense":
-                for k in range(QUAD):
-                    prefetch(planes[node.attribute].strip(step + k).address(i) + _PREFETCH_BYTES)
+                for k in range(_STRETCH):
+                    prefetch(planes[node.attribute].strip(step + k).address(lane))
 
     def load(
         self,

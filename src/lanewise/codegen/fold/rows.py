@@ -12,7 +12,7 @@ from lanewise.codegen.vectors import shuffle
 from lanewise.passes.program import fold_leaves
 
 _UNORDERED = "monotonic, align 1"
-_NEAR, _FAR = 4 << 10, 32 << 10
+_NEAR, _FAR = 8 << 10, 32 << 10
 """How far ahead to prefetch. A loop that computes much fetches the whole next block of rows."""
 
 

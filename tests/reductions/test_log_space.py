@@ -158,6 +158,18 @@ def test_logmatmulexp_wherever_rows_and_columns_peak(spread, dtype):
     assert_allclose(lw.logmatmulexp(a, b), expected, rtol=4 * eps, atol=4 * eps * max(spread, 1))
 
 
+@pytest.mark.parametrize("spread", [1, 300, 3000])
+def test_logmatmulexp_has_the_derivatives_of_its_definition(spread):
+    a, b = np.random.default_rng(0).normal(0, spread, (2, 20, 20))
+
+    def derivatives(product):
+        first = lw.grad(lambda a, b: product(a, b) ** 2)
+        return first(a, b), lw.grad(lambda a, b: first(a, b) * b)(a, b)
+
+    defined = derivatives(lambda a, b: lw.logsumexp(a[:, :, None] + b, 1))
+    assert_allclose(derivatives(lw.logmatmulexp), defined, 1e-9, 1e-9 * spread**2, equal_nan=False)
+
+
 def test_logmatmulexp_has_matmuls_shapes():
     for first, second in (((3,), (3,)), ((3,), (2, 3, 4)), ((2, 5, 3), (3,)), ((2, 0), (0, 4))):
         a, b = np.full(first, 2.0), np.full(second, 3.0)

@@ -27,7 +27,7 @@ from lanewise.types.element import BOOL, ElementType
 
 _FEW_LANES = 8
 """An axis shorter than this wastes too much of a vector."""
-_SHORT_ROW = 48
+_SHORT_ROW = 56
 """Up to this length, transposing rows costs less than combining each one's lanes."""
 _STRIP = 4096
 _LONGEST_SCAN_PIECE = 1024
@@ -39,6 +39,7 @@ _LONG_SCAN = 256
 _NANOSECONDS_PER_ROW = 4
 _NANOSECONDS_PER_BYTE_COMPUTED = 0.0014
 _NANOSECONDS_PER_BYTE_READ = 0.006
+_NANOSECONDS_PER_SCATTERED_ELEMENT = 0.05
 
 
 class _Operand(NamedTuple):
@@ -237,8 +238,11 @@ def _timed(loop: FoldLoop) -> tuple[FoldLoop, float, float]:
         sum(node.type.itemsize for node in nodes if node.args) * _NANOSECONDS_PER_BYTE_COMPUTED
         for nodes in (loop.body, postorder(loop.values))
     )
-    read = sum(node.type.itemsize for node in leaves(loop.fold.elements, "argument"))
-    per_element = max(per_element, read * _NANOSECONDS_PER_BYTE_READ)
+    for node in leaves(loop.fold.elements, "argument"):
+        access = (loop.along if loop.method == "rows" else loop.across)[node.attribute]
+        if access.pattern not in ("uniform", "index"):
+            per_element += node.type.itemsize * _NANOSECONDS_PER_BYTE_READ
+            per_element += _NANOSECONDS_PER_SCATTERED_ELEMENT * (access.pattern != "dense")
     return loop, per_element, per_output + _NANOSECONDS_PER_ROW * (loop.method == "rows")
 
 

@@ -79,7 +79,7 @@ class Comparison:
             ("in ULP", self.max_ulp, self.max_ulp_index),
         )
         lines = [
-            f"  largest error, {kind}: {error:.6g} at {at}" for kind, error, at in worst if error
+            f"  largest error, {kind}: {error:.8g} at {at}" for kind, error, at in worst if error
         ]
         return "\n".join([f"{self.mismatches:,} of {self.size:,} elements mismatch{share}", *lines])
 

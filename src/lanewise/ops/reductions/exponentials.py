@@ -117,8 +117,13 @@ def peak_and_excess(
     x: Tracer, axes: tuple[int, ...], gate: Tracer | None = None
 ) -> tuple[Tracer, Tracer]:
     """The peak, and log(sum(e^(x - peak))). The peak's own 1 is left out, to hide no tiny term."""
-    peak = peak_of(x, axes, gate)
-    terms, ties = _term_off_peak(x, peak), count_true(x == peak, axes, x.type, gate)
+
+    def tamed(result: Tracer, harmless: float) -> Any:
+        """What a closed gate left would put NaNs in a second derivative."""
+        return result if gate is None else where(gate, result, harmless)
+
+    peak = tamed(peak_of(x, axes, gate), math.inf)
+    terms, ties = _term_off_peak(x, peak), tamed(count_true(x == peak, axes, x.type, gate), 1)
     error = reduce(_SumError(FLOAT64), [terms], axes, gate) if x.type is FLOAT64 else 0
     return peak, _log_of_terms(sum_of_terms(terms, axes, gate), error, ties, _shift(peak), peak)
 

@@ -24,7 +24,8 @@ from lanewise.types.element import FLOAT64
 
 __all__ = ["logmatmulexp"]
 
-_SAFE_FROM_UNDERFLOW = 2.0**-900
+_SMALLEST_PRODUCT = 2.0**-480
+"""Far above any term that underflowed, and with a square that second derivatives can divide by."""
 
 
 @Reduction
@@ -53,8 +54,9 @@ def _through_product(a: Tracer, b: Tracer, axes: tuple[int, ...]) -> tuple[Trace
     """The result from a float64 product of exponentials, and where it is as good as any."""
     (left, left_shift), (right, right_shift) = (shifted_terms(x, axes, FLOAT64) for x in (a, b))
     product, shift = reduce(float_sum(a.type), [left * right], axes), left_shift + right_shift
-    result = shift + log(product)
+    is_in_range = product > _SMALLEST_PRODUCT
+    result = shift + log(where(is_in_range, product, 1))
     # The logarithm's error is relative to 1 and to the shift, so the result must not be far less.
     spare_bits = 1 if a.type is FLOAT64 else 20
     is_large = abs(result) >= (abs(shift) + 1) * 2.0**-spare_bits
-    return result, is_large & (product > _SAFE_FROM_UNDERFLOW)
+    return result, is_large & is_in_range

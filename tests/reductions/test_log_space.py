@@ -76,6 +76,12 @@ def test_at_least_as_accurate_as_the_peers(name, reference, dtype):
         assert ours <= min(peers)
 
 
+@pytest.mark.parametrize(("dtype", "term"), [("float32", -104.5), ("float64", -745.5)])
+def test_terms_that_each_underflow_still_add_up(dtype, term):
+    x = np.array([[0] + [term] * 1000], dtype)
+    assert ulp_distances(lw.logsumexp(x, 1), exactly(lambda row: [log_of_sum(row)], x)) <= 1
+
+
 def test_a_long_rising_scan_does_not_drift():
     x = np.linspace(0, 1, 20_000)
     errors = ulp_distances(lw.logcumsumexp(x), exactly(running_logs, x[None]), x)

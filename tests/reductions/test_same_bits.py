@@ -16,9 +16,12 @@ from lanewise.runtime.fold_steps import fold_steps
 from tests.digests import objects
 
 STORED = {
-    "sum": "df27cb3f5135df86",
-    "softmax": "87ba1c82fe0d413a",
-    "logcumsumexp": "9d6cfff657ef19ad",
+    "plain_sum": "a3e4869e42ed1528",
+    "plain_cumsum": "822fcf16611528a8",
+    "sum": "cfdcba53843ea138",
+    "logsumexp": "0f341d17e7534785",
+    "softmax": "7b01bf0df7554968",
+    "logcumsumexp": "575ec958a5eecf7e",
 }
 
 

@@ -30,7 +30,8 @@ def _parked(
     fold, sweep, output = first.stage.fold, first.stage.sweep, second.stage.writes[0]
     if not (fold and sweep) or sweep.kind != "reduce" or second.stage.fold:
         return first, second
-    if first.shape != second.shape or fold.is_settled or second.is_callers[0]:
+    may_skip = fold.is_settled or fold.is_wanted
+    if first.shape != second.shape or may_skip or second.is_callers[0]:
         return first, second
 
     # Working in place on short, ragged rows stalls: each row's load overlaps the last one's store.

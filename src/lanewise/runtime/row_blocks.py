@@ -63,48 +63,52 @@ class BlockLoop:
 def in_blocks(program: Program, stages: Sequence[PlacedStage]) -> Iterator[PlacedStage | Blocks]:
     """The stages in order, with each series that can go block by block as `Blocks`."""
     while stages:
-        for length in range(len(stages), 1, -1):
-            if blocks := _blocked(program, stages[:length]):
-                yield from blocks
-                break
-        else:
-            length = 1
-            yield stages[0]
-        stages = stages[length:]
+        blocks = _blocked(program, stages)
+        yield from blocks or stages[:1]
+        stages = stages[len(blocks[0].stages) if blocks else 1 :]
 
 
 def _blocked(program: Program, stages: Sequence[PlacedStage]) -> list[Blocks]:
-    """The whole blocks and the rows left over; nothing if the stages' rows are not independent."""
-    shape = stages[0].shape
-    if not stages[0].stage.sweep or math.prod(shape) < 2:
+    """The whole blocks and the rows left over, if a series starts with the first stage."""
+    stage, shape, reads, _, _ = stages[0]
+    if not (stage.sweep and reads) or math.prod(shape) < 2:
         return []
-    axis = [axis for axis in memory_order(shape, stages[0].reads) if shape[axis] > 1][-1]
-    walks: dict[int, tuple[int | None, int]] = {}
-    for placed in stages:
-        stage, sweep = placed.stage, placed.stage.sweep
-        if placed.shape != shape or (sweep and (sweep.kind != "reduce" or axis in sweep.axes)):
-            return []
-        for use, strides in zip(
-            stage.reads + stage.writes, placed.reads + placed.writes, strict=True
-        ):
-            walk = use.axes.index(axis) if strides[axis] else None, strides[axis]
-            if walks.setdefault(use.buffer, walk) != walk:
-                return []
-
-    widest = max(
-        program.buffers[use.buffer].type.itemsize
-        for use in stages[0].stage.reads or stages[0].stage.writes
-    )
+    axis = [axis for axis in memory_order(shape, reads) if shape[axis] > 1][-1]
+    widest = max(program.buffers[use.buffer].type.itemsize for use in stage.reads)
     row_bytes = math.prod(shape) // shape[axis] * widest
     rows = max(_BLOCK_BYTES // row_bytes, 1)
     rows = rows & -_ROWS_TOGETHER or rows
     count, rest = divmod(shape[axis], rows)
     if count < _FEWEST_BLOCKS or row_bytes > _LONGEST_ROW_BYTES:
         return []
+    series, strides = _row_by_row(stages, axis)
+    if len(series) < 2:
+        return []
 
     def blocks(first: int, rows: int, count: int) -> Blocks:
         block = (*shape[:axis], rows, *shape[axis + 1 :])
-        strides = {buffer: stride for buffer, (_, stride) in walks.items()}
-        return Blocks([s._replace(shape=block) for s in stages], first, rows, count, strides)
+        return Blocks([s._replace(shape=block) for s in series], first, rows, count, strides)
 
     return [blocks(0, rows, count), *([blocks(count * rows, rest, 1)] if rest else [])]
+
+
+def _row_by_row(
+    stages: Sequence[PlacedStage], axis: int
+) -> tuple[list[PlacedStage], dict[int, int]]:
+    """The leading stages in which no row along `axis` needs another, and each buffer's stride."""
+    series: list[PlacedStage] = []
+    walks: dict[int, tuple[int | None, int]] = {}
+    for placed in stages:
+        stage, sweep = placed.stage, placed.stage.sweep
+        mixes_rows = sweep and (sweep.kind != "reduce" or axis in sweep.axes)
+        if placed.shape != stages[0].shape or mixes_rows:
+            break
+        uses = zip(stage.reads + stage.writes, placed.reads + placed.writes, strict=True)
+        own = [
+            (use.buffer, (use.axes.index(axis) if strides[axis] else None, strides[axis]))
+            for use, strides in uses
+        ]
+        if any(walks.setdefault(buffer, walk) != walk for buffer, walk in own):
+            break
+        series.append(placed)
+    return series, {buffer: stride for buffer, (_, stride) in walks.items()}

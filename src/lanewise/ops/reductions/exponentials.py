@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanewise.approx.double_word import DoubleWord, exact_sum, multiply
-from lanewise.approx.exponential import decay, split_exp
+from lanewise.approx.exponential import decay, split_exp, underflow_limit
 from lanewise.approx.logarithm import log_plus
 from lanewise.ir.primitives import greater, ldexp, lesser, select, trunc
 from lanewise.ir.value import Value
@@ -21,9 +21,7 @@ from lanewise.ops.comparison import isinf
 from lanewise.ops.definition import op
 from lanewise.ops.elementary.exponential import exp
 from lanewise.ops.reductions.extremes import Extreme
-from lanewise.ops.reductions.folding import (
-    reduce,
-)
+from lanewise.ops.reductions.folding import reduce
 from lanewise.ops.reductions.sums import CompensatedSum, Sum, count_true
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
@@ -32,6 +30,8 @@ from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64, ElementType
 
 _UNSHIFTED = 32
+_BOOST = 40
+"""Terms beside the peak are summed times 2^40: many subnormal ones would add up their roundings."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,17 @@ def _term(x: Value, shift: Value) -> Value:
 
 @op(FLOATS, derivative=(lambda dy, y, x, peak: dy * _term(x, _shift(peak)), None))
 def _term_off_peak(x: Value, peak: Value) -> Value:
-    """The term, or 0 at the peak. Those are counted apart, so their gradient is taken here."""
-    return select(x == peak, 0, _term(x, _shift(peak)))
+    """The boosted term, or 0 at the peak.
+
+    The gradient is the plain term's, also at the peak, whose count takes none.
+    """
+    power = split_exp(greater(underflow_limit(x.type) - _BOOST, x - _shift(peak)))
+    return select(x == peak, 0, ldexp(power.unscaled(), power.n + _BOOST))
+
+
+@op(FLOATS, derivative=lambda dy, y, total: dy)
+def _unboosted(total: Value) -> Value:
+    return total * 2.0**-_BOOST
 
 
 def peak_of(x: Tracer, axes: tuple[int, ...], gate: Tracer | None = None) -> Tracer:
@@ -129,17 +138,18 @@ def peak_and_excess(
 
 
 def _to_rest(dy: Any, y: Any, rest: Any, error: Any, ties: Any, shift: Any, peak: Any) -> Any:
-    return dy / (rest + ties * exp(where(isinf(peak), 0, peak - shift)))
+    return dy / (_unboosted(rest) + ties * exp(where(isinf(peak), 0, peak - shift)))
 
 
 @op(FLOATS, derivative=(_to_rest, None, None, None, None))
 def _log_of_terms(rest: Value, error: Value, ties: Value, shift: Value, peak: Value) -> Value:
-    """log(ties + (rest + error) e^(shift - peak)), rounded little more than once."""
+    """log(ties + (rest + error) e^(shift - peak)), where the two sums are boosted."""
     power = split_exp(select(abs(peak) < math.inf, shift - peak, 0))
-    scaled = multiply(DoubleWord(rest, error), power.unscaled_words())
-    high, low = exact_sum(ties, ldexp(scaled.high, power.n))
+    words = multiply(DoubleWord(rest, error), power.unscaled_words())
+    scaled = DoubleWord(*(ldexp(word, power.n - _BOOST) for word in words))
+    high, low = exact_sum(ties, scaled.high)
     # The quotient is NaN for an empty sum, where any finite number will do.
-    return log_plus(high, lesser((low + ldexp(scaled.low, power.n)) / high, 1))
+    return log_plus(high, lesser((low + scaled.low) / high, 1))
 
 
 def shifted_terms(x: Tracer, axes: tuple[int, ...], element: ElementType) -> tuple[Tracer, Tracer]:

@@ -85,3 +85,11 @@ def test_a_large_16_bit_function_is_looked_up_in_a_table(dtype):
     x = np.arange(2**22 + 5).astype(np.uint16).view(dtype)
     assert kernel.inspect(x, 0.5, form="ptx").count(".entry") == 2
     assert_same_bits(on_simulated_gpu(kernel, x, 0.5), kernel(x, 0.5))
+
+
+def test_a_fold_that_only_some_results_need():
+    a, b = base(np.float64, 0)[0], base(np.float64, 1)[0].T
+    a[::3, 0] += 2000
+    b[1, ::2] += 2000
+    expected = np.logaddexp.reduce(a[:, :, None] + b, axis=1)
+    np.testing.assert_allclose(on_simulated_gpu(lw.logmatmulexp, a, b), expected, rtol=1e-14)

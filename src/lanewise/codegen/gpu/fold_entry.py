@@ -69,6 +69,9 @@ class _Emitter:
             state = [function.variable(register) for register in self.start(home, part)]
             begin = part * between_parts
             end = (begin + reach).min(folded_items)
+            if self.entry.fold.is_wanted:
+                first_place = home._replace(lanes=(begin < end).select(home.lanes, 0))
+                end = self.is_wanted(self.entry.fold.is_wanted, first_place).select(end, begin)
             with function.counting(begin, end, within_part * copies) as first:
                 items = [first + within_part * copy for copy in range(copies)]
                 places = [self.place(home, item, item < end) for item in items]
@@ -91,6 +94,11 @@ class _Emitter:
             return self.thread.locate_vector(item, exists, self.folded, home.offsets)
         offsets = self.thread.locate(item, self.folded, home.offsets)
         return Place(offsets, exists.select(home.lanes, 0))
+
+    def is_wanted(self, condition: Node, place: Place) -> Register:
+        known = self.load([condition], [place], {})
+        ((mask,),) = self.evaluate([condition], known, self.lanes, 1)
+        return self.entry.geometry.target.any_lane(mask)
 
     def start(self, home: Place, part: Register) -> list[Register]:
         identity = [x for (x,) in self.evaluate(self.entry.fold.identity, {}, self.state_lanes, 1)]

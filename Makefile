@@ -3,7 +3,7 @@
 PYTHON ?= python3
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
-CORE_TESTS = tests/digests tests/kernels tests/ops tests/test_layouts.py tests/test_ufunc_calls.py
+CORE_TESTS = tests/calls tests/digests tests/kernels tests/ops
 
 .PHONY: demo test lint bench sweep test-versions test-gpu bench-gpu
 

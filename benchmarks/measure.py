@@ -1,6 +1,7 @@
 """Check a case's contenders against each other, then time them in turns."""
 
 import math
+import resource
 import time
 import timeit
 
@@ -8,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from benchmarks.peers import to_numpy
-from benchmarks.setting import current_threads
+from benchmarks.setting import RECYCLED_BYTES, current_threads
 
 ROUNDS = 5
 FEWEST_ROUNDS = 3
@@ -18,6 +19,7 @@ THREADED_TURN_SECONDS = 4e-3
 BATCH_SECONDS = 1e-4
 LONG_CALL_SECONDS = 0.03
 OUT_OF_THE_RUNNING = 3
+WARM_UP_CALLS = 30
 CHECKED_ELEMENTS = 4096
 
 
@@ -32,6 +34,9 @@ def measure(case, only_peers=None):
         peers = [name for name in peers if name in calls]
         results = {name: sample(calls[name]()) for name in ["lanewise", *peers]}
         differing = [p for p in peers if not agree(results["lanewise"], results[p], case.tolerance)]
+        if all(getattr(x, "nbytes", 0) < RECYCLED_BYTES for x in inputs):
+            for call in calls.values():
+                grow_heap(call)
         seconds = race(calls, peers)
     elements = case.elements or max(map(np.size, inputs))
     ns = {name: float(f"{1e9 * value / elements:.3g}") for name, value in seconds.items()}
@@ -41,6 +46,17 @@ def measure(case, only_peers=None):
         "references": {name: ns[name] for name in case.references if name in ns},
         "differing": differing,
     }
+
+
+def grow_heap(call):
+    """Call until no page faults: aligned allocations take many calls to start reusing memory."""
+    deadline = time.perf_counter() + CASE_SECONDS
+    for _ in range(WARM_UP_CALLS):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        call()
+        faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt > before
+        if not faulted or time.perf_counter() > deadline:
+            return
 
 
 def race(calls, peers):

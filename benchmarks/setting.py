@@ -29,9 +29,10 @@ HOLD_TO_AVX2 = {
 
 # Page faults would otherwise decide many cases, against the peers. So glibc recycles temporaries
 # of up to 32 MB, as in a long-running program, and asks for huge pages for all, as NumPy does.
+RECYCLED_BYTES = 2**25
 WARM_HEAP = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"
-    f":glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
+    f":glibc.malloc.mmap_threshold={RECYCLED_BYTES}:glibc.malloc.trim_threshold={2**30}"
 }
 
 

@@ -211,3 +211,9 @@ def test_refusals_show_the_line_and_a_way_out(name):
     assert hint in str(raised.value)
     assert __file__ in str(raised.value)
     assert x.tolist() == [-1, 2]
+
+
+def test_gradients_pass_only_under_the_mask():
+    x = np.array([-1.0, 0.0, 4.0])
+    assert lw.grad(function_under_mask)(x).tolist() == [0, 0, 0.5]
+    assert lw.grad(lambda x: np.sqrt(x[x > 0]).sum())(x).tolist() == [0, 0, 0.25]

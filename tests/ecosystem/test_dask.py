@@ -76,6 +76,11 @@ def test_empty_chunks_and_arrays():
     assert lw.logsumexp(lazy(np.empty((0, 3)))).compute() == -np.inf
 
 
+def test_chunks_are_converted_to_the_type_that_the_array_claims():
+    x = lazy().map_blocks(lambda chunk: chunk.astype("int16"), dtype="float64")
+    np.testing.assert_array_equal(lw.exp(x).compute(), lw.exp(np.trunc(X)), strict=True)
+
+
 def test_every_chunk_sees_the_values_of_the_call():
     rng, weights = np.random.default_rng(0), np.ones(17)
     y = lw.kernel(lambda x: x * weights + rng.normal())(lazy(np.ones_like(X)))

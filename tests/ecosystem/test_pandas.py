@@ -113,6 +113,7 @@ def step(p, g):
         (lambda a: a * T, (S,), "capture a Series"),
         (lambda a: T * a, (S,), "as arguments"),
         (lambda a, b: a + b, (S, np.ma.ones(4)), "cannot mix"),
+        (lambda state: state.update(m=2 * state["m"]), ({"m": S},), "changed a list or dict"),
         (step, (S, T), "in place"),
         (lambda a: a + 1, (S.astype("Float64"),), "astype"),
     ],

@@ -253,6 +253,11 @@ def test_refusals_show_the_line_and_what_to_write(line):
     assert WEIGHTS.tolist() == [1, 1, 1]
 
 
+def test_a_container_of_arrays_cannot_be_changed():
+    with pytest.raises(lw.TraceError, match="changed a list or dict"):
+        lw.kernel(lambda state: state.update(m=2 * state["m"]))({"m": np.ones(3)})
+
+
 def test_a_traced_array_cannot_be_kept():
     with pytest.raises(lw.TraceError, match="outlives the call"):
         lw.kernel(lambda x: KEPT.append(x + 1))(np.ones(3))

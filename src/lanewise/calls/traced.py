@@ -15,7 +15,7 @@ from lanewise.calls.tree import is_container, leaves, map_leaves
 from lanewise.runtime.native import default_float_mode
 from lanewise.runtime.plan import Targets
 from lanewise.trace.context import ACTIVE, Trace
-from lanewise.trace.errors import refusal, refusals_stand
+from lanewise.trace.errors import changed_container, refusal, refusals_stand
 from lanewise.trace.graph import Graph
 from lanewise.trace.purity import is_immutable, is_plain_tuple
 from lanewise.trace.term import Term
@@ -154,10 +154,7 @@ def _record(
         returned = function(*args, **kwargs)
     trace.check_captures()
     if list(map(id, leaves(copies))) != list(map(id, contents)):
-        raise refusal(
-            "the kernel changed a list or dict of arrays that it was given",
-            "Update the arrays in place, as in `state['m'] *= beta`, or return the new ones.",
-        )
+        raise changed_container()
 
     outs = set(map(id, leaves(kwargs.get("out")))) if out_keyword else set()
     written = [i for i, (tracer, term) in enumerate(inputs) if tracer.term is not term]

@@ -15,6 +15,7 @@ from lanewise.calls.tree import leaves, map_leaves
 from lanewise.interop.stand_in import StandIn, stand_ins
 from lanewise.ops.quantization.checked import CheckedKernel
 from lanewise.ops.reductions.folding import Reduction
+from lanewise.trace.errors import changed_container
 from lanewise.trace.tracer import Tracer
 
 
@@ -46,7 +47,11 @@ class _OnBareArrays:
             label = next(given)
             return self.kind(leaf, label, is_argument=True) if type(leaf) is Tracer else leaf
 
-        results = call(self.traced_function, *map_leaves(stand_in, (args, kwargs)))
+        operands = map_leaves(stand_in, (args, kwargs))
+        before = stand_ins(operands)
+        results = call(self.traced_function, *operands)
+        if list(map(id, stand_ins(operands))) != list(map(id, before)):
+            raise changed_container()
         final = [x.final_label() if isinstance(x, StandIn) else None for x in leaves(results)]
         bare = map_leaves(lambda x: x.tracer if isinstance(x, StandIn) else x, results)
         return bare, self.kind.bundle(tuple(final))

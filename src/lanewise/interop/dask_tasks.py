@@ -37,7 +37,8 @@ def recipe(
         (_reference(term), [position[arg] for arg in term.args], term.type, term.detail)
         for term in terms
     ]
-    return pickle.dumps((len(leaves), steps, [position[term] for term in results], over))
+    types = [leaf.type for leaf in leaves]
+    return pickle.dumps((types, steps, [position[term] for term in results], over))
 
 
 def _reference(term: Term) -> tuple[str | None, str]:
@@ -54,11 +55,12 @@ class _Piece:
     traced_function = None  # It reads nothing that could change.
 
     def __init__(self, recipe: bytes) -> None:
-        self.leaves, self.steps, self.results, self.over = pickle.loads(recipe)
+        self.types, self.steps, self.results, self.over = pickle.loads(recipe)
 
     def __call__(self, *chunks: Tracer) -> Any:
         trace = chunks[0].trace
-        terms = [chunk.term for chunk in chunks[: self.leaves]]
+        # A Dask array's dtype is only a claim about its chunks.
+        terms = [chunk.to(element).term for chunk, element in zip(chunks, self.types, strict=False)]
         for (module, name), positions, element, detail in self.steps:
             args = tuple(terms[i] for i in positions)
             if name in _NUMBERS:

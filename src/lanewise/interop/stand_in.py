@@ -24,22 +24,9 @@ from lanewise.trace.tracer import Tracer
 Methods = dict[str, Callable[..., Any]]
 
 # NumPy hands these to the container's method of that name.
-_DELEGATED = {np.amax: "max", np.amin: "min"} | {
-    getattr(np, name): name
-    for name in (
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "cumsum",
-        "max",
-        "mean",
-        "min",
-        "std",
-        "sum",
-        "var",
-    )
-}
+_METHOD_NAMES = "all any argmax argmin cumsum max mean min std sum var"
+_DELEGATED = {getattr(np, name): name for name in _METHOD_NAMES.split()}
+_DELEGATED |= {np.amax: "max", np.amin: "min"}
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
 _OTHER_OPERATORS = "lt le gt ge eq ne neg pos abs invert"
 _REFUSED = "bool float int index complex round array iter contains matmul rmatmul"

@@ -52,6 +52,13 @@ def captured_write() -> TraceError:
     )
 
 
+def changed_container() -> TraceError:
+    return refusal(
+        "the kernel changed a list or dict of arrays that it was given",
+        "Update the arrays in place, as in `state['m'] *= beta`, or return the new ones.",
+    )
+
+
 def missing_attribute(original: type, name: str) -> Exception:
     """The error for an attribute that the stand-in for an `original` does not have."""
     if not hasattr(original, name):

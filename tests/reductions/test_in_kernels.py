@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
+from lanewise.calls.host import NUMPY
+from lanewise.calls.library import program_of
 
 RNG = np.random.default_rng(0)
 
@@ -89,6 +91,19 @@ def test_the_broadcast_expression_is_never_stored(function):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 16 * a.nbytes  # The expression has 256 times as many elements as `a`.
+
+
+def test_a_long_iteration_is_linear_in_work_and_constant_in_memory():
+    def sinkhorn(p):
+        for step in range(120):
+            p = p / p.sum(step % 2, keepdims=True)
+        return p
+
+    kernel, p = lw.kernel(sinkhorn), RNG.uniform(0.1, 1, (300, 300))
+    assert_allclose(kernel(p), sinkhorn(p), rtol=1e-12)
+    program = program_of(kernel.specialise(NUMPY, (p,), {})[0].graph)
+    assert max(len(stage.reads) for stage in program.stages) < 12
+    assert len(program.buffers) < 30
 
 
 def test_sixteen_bit_values_are_carried_past_a_reduction():

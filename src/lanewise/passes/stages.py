@@ -1,8 +1,9 @@
 """Cutting a graph into loop nests.
 
 Reductions and scans of one shape, axes and depth share a nest, which also computes whatever
-follows from their results lane by lane. Only those values are stored, and costly ones that a
-broadcast repeats. Any other expression that two nests need is computed in both.
+follows from their results lane by lane. Only those values are stored, with costly ones that a
+broadcast repeats and a few from a long chain. Any other expression that two nests need is computed
+in both.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from lanewise.ir.primitives import argument
 from lanewise.ir.value import Value, constant
 from lanewise.passes.lower import Lowering, Placed, under_views, whole
 from lanewise.passes.program import Axes, Buffer, Fold, Program, Stage, Sweep, Use, fold_leaves
+from lanewise.passes.temporaries import with_shared_temporaries
 from lanewise.trace.graph import Graph
 from lanewise.trace.monoid import Gated, Monoid, State
 from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Elementwise, Options, Term
@@ -23,6 +25,8 @@ from lanewise.types.element import BOOL, ElementType
 
 _WORTH_STORING = 12
 """In primitives. Fewer are quicker to compute again than to store and load."""
+_MOST_REDONE = 8
+"""A loop that reduces in each step is stored this often, or its work would be quadratic."""
 
 
 @dataclass(eq=False)
@@ -70,7 +74,7 @@ def cut_into_stages(graph: Graph) -> Program:
             writes[Use(number, axes)] = value.node
         domain, reads = graph.position[nest.domain], tuple(lowering.reads)
         stages.append(Stage(domain, reads, tuple(writes), tuple(writes.values()), fold, nest.sweep))
-    return Program(tuple(buffers), tuple(stages))
+    return with_shared_temporaries(Program(tuple(buffers), tuple(stages)), graph.shapes)
 
 
 def _nests(graph: Graph) -> list[_Nest]:
@@ -78,7 +82,9 @@ def _nests(graph: Graph) -> list[_Nest]:
     nests: dict[Hashable, _Nest] = {}
     depths: dict[Term, int] = {}
     homes: dict[Term, tuple[_Nest, Axes]] = {}
+    # For a term that is not stored: its work, and how many earlier nests computed a part of it.
     costs: dict[Term, int] = {}
+    redone: dict[Term, int] = {}
     repeated = set(map(under_views, graph.stretched))
     for term in graph.terms:
         depth = depths[term] = max((depths[arg] for arg in term.args), default=0)
@@ -94,11 +100,15 @@ def _nests(graph: Graph) -> list[_Nest]:
         elif isinstance(term.operation, Elementwise) and term.shape:
             types = tuple(arg.type for arg in term.args)
             own = _primitives(term.operation, types, term.detail) if repeated else 0
-            costs[term] = own + max(costs.get(arg, 0) for arg in term.args)
-            if term in repeated and costs[term] >= _WORTH_STORING:
+            inline = [arg for arg in map(under_views, term.args) if arg in costs]
+            cost = own + max((costs[arg] for arg in inline), default=0)
+            redo = max((redone[arg] + (depths[arg] < depth) for arg in inline), default=0)
+            if (term not in repeated or cost < _WORTH_STORING) and redo < _MOST_REDONE:
+                costs[term], redone[term] = cost, redo
+            else:
                 depth = depths[term] = depth + 1
                 nest = nests.setdefault((term.shape, depth, None), _Nest(term, depth, None))
-                homes[term], costs[term] = (nest, whole(term).axes), 0
+                homes[term] = nest, whole(term).axes
 
     read_elsewhere = {
         arg: None

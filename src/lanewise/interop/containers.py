@@ -47,10 +47,11 @@ class _OnBareArrays:
             label = next(given)
             return self.kind(leaf, label, is_argument=True) if type(leaf) is Tracer else leaf
 
-        operands = map_leaves(stand_in, (args, kwargs))
-        before = stand_ins(operands)
-        results = call(self.traced_function, *operands)
-        if list(map(id, stand_ins(operands))) != list(map(id, before)):
+        args, kwargs = map_leaves(stand_in, (args, kwargs))
+        copies = list(filter(stand_ins, (*args, *kwargs.values())))
+        contents = leaves(copies)
+        results = call(self.traced_function, args, kwargs)
+        if list(map(id, leaves(copies))) != list(map(id, contents)):
             raise changed_container()
         final = [x.final_label() if isinstance(x, StandIn) else None for x in leaves(results)]
         bare = map_leaves(lambda x: x.tracer if isinstance(x, StandIn) else x, results)

@@ -42,9 +42,8 @@ def main() -> None:
                 rng = np.random.default_rng(options.seed)
                 inputs = [rng.uniform(*ends, count).astype(dtype) for ends in options.between]
             else:
-                inputs = measure.inputs_for(
-                    name, dtype, count, declared.thresholds(name, dtype), options.seed
-                )
+                thresholds = declared.thresholds(name, dtype)
+                inputs = measure.inputs_for(name, dtype, count, thresholds, options.seed)
             function = getattr(lw, name)
             worst = measure.search(name, function, inputs, options.seed)
             at = [np.array([x], dtype) for x in worst.arguments]

@@ -19,6 +19,7 @@ BINADES = range(512)  # Each value of the sign and exponent fields.
 _RUN = 1024
 _RUNS = 2**23 // _RUN
 _RUNS_IN_CACHE = 32
+_FLOAT64_BIAS = 1023
 
 _NODES = np.rint((1 - np.cos(np.linspace(0, np.pi, 9))) * (_RUN - 1) / 2).astype(np.uint32)
 _BASIS = np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, _RUN), 5).T.copy()
@@ -91,13 +92,13 @@ def _largest_in_each_run(outputs, references, low, high, largest):
         bits = 0
         for i in range(outputs.shape[1]):
             got, value = np.float64(outputs[run, i]), references[run, i]
-            field = min(max((np.float64(value).view(np.int64) >> 52) & 2047, 897), 1150)
-            error = abs(got - value) * np.int64((2069 - field) << 52).view(np.float64)
+            exponent = ((np.float64(value).view(np.int64) >> 52) & 2047) - _FLOAT64_BIAS
+            spacing_exponent = min(max(exponent, -126), 127) - 23
+            per_ulp = np.int64((_FLOAT64_BIAS - spacing_exponent) << 52).view(np.float64)
+            error = 0.0 if got == value else abs(got - value) * per_ulp
             signs = np.float64(got).view(np.int64) ^ np.float64(value).view(np.int64)
-            error = 0.0 if got == value else error
-            error = (
-                math.inf if (signs < 0) | (got < low) | (got > high) | (error != error) else error
-            )
+            is_wrong = (signs < 0) | (got < low) | (got > high) | (error != error)
+            error = math.inf if is_wrong else error
             error = 0.0 if (got != got) & (value != value) else error
             bits = max(bits, np.float64(error).view(np.int64))
         largest[run] = np.int64(bits).view(np.float64)

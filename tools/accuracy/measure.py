@@ -43,4 +43,4 @@ def search(name: str, function: Callable, inputs: list[np.ndarray], seed: int = 
     rng, leaders = np.random.default_rng(seed), errors.argsort()[-32:]
     count = errors.size // 2
     near = [samples.around(rng, widen(x[leaders]), dtype, count).astype(dtype) for x in inputs]
-    return max(found, screen.worst(name, near, function(*near)), key=lambda worst: worst.error)
+    return max(found, screen.worst(name, near, function(*near)))

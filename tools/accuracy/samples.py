@@ -59,9 +59,9 @@ def landmarks(dtype) -> np.ndarray:
     exponents = [form.precision, form.max_exponent + 1, form.max_exponent + 2, -form.min_exponent]
     powers = np.array([0.5, 1, *exponents, form.precision - form.min_exponent])
     logs = powers * math.log(2)
-    ends = [form.largest, math.sqrt(form.largest), 2.0**form.min_exponent, math.sqrt(0.5)]
-    angles = np.arange(1, 9) * math.pi / 4
-    return np.concatenate([powers, logs, logs / 2, np.sqrt(logs), np.sqrt(2 * logs), ends, angles])
+    ends = np.power.outer([form.largest, 1.5 * 2.0**form.min_exponent], 1 / np.arange(1, 5))
+    others = [2.0**form.min_exponent, math.sqrt(0.5), *ends.flat, *np.arange(1, 9) * math.pi / 4]
+    return np.concatenate([powers, logs, logs / 2, np.sqrt(logs), np.sqrt(2 * logs), others])
 
 
 def _one_argument(rng, dtype, count: int, centres: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Container, Hashable
-from types import FunctionType, MethodType
+from collections.abc import Callable, Container, Hashable, Mapping
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,6 +50,7 @@ class Kernel:
             raise TypeError(f"kernel: got {type(function).__name__}, but takes a function")
         self.__name__ = self.__qualname__ = type(function).__name__
         functools.update_wrapper(self, function, updated=())
+        self.__qualname__ = self.__qualname__.removesuffix("._picklable")
         self.traced_function = function
         self._traces: dict[Hashable, Traced] = {}
         self._dependencies: Dependencies | None = None
@@ -78,9 +79,10 @@ class Kernel:
 
     @functools.cached_property
     def ufunc_keywords(self) -> frozenset[str]:
-        """Those of `out`, `where` and `dtype` that are not the function's own parameters."""
-        is_python = isinstance(self.traced_function, FunctionType | MethodType)
-        own = inspect.signature(self.traced_function).parameters if is_python else ()
+        """Those of `out`, `where` and `dtype` that the function does not take itself."""
+        own = _parameters(self.traced_function)
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values()):
+            return frozenset()
         return frozenset(name for name in _UFUNC_KEYWORDS if name not in own)
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -93,13 +95,14 @@ class Kernel:
             return self.apply(*args, **kwargs)
         if foreign := handler(kinds):
             return foreign.call(self, args, kwargs)
-        traced, arrays, is_reused = self.specialise(NUMPY, *self.prepare(args, kwargs))
+        prepared = self.prepare(args, kwargs)
+        traced, arrays, is_reused = self.specialise(NUMPY, *prepared)
         result = self.execute(NUMPY, traced, arrays)
         if is_reused:
             if self._replays is None:
                 self._replays = Replays(self.dispatch, self.floats_are_arrays)
                 setattr(self, "__call__", self._replays.entry)  # noqa: B010
-            self._replays.record(args, kwargs, arrays, traced, self.dependencies.guards)
+            self._replays.record(args, kwargs, prepared, traced, self.dependencies.guards)
         return result
 
     def run(self, library: Library, args: Arguments, kwargs: Keywords) -> Any:
@@ -211,6 +214,10 @@ class BoundKernel(functools.partial[Any]):
         return functools.partial(attribute, *self.args) if name == "inspect" else attribute
 
     @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(functools.partial(self.func, *self.args))
+
+    @property
     def backward(self) -> Kernel:
         return _backward(self)
 
@@ -228,6 +235,13 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     `out=`, `where=` and `dtype=`.
     """
     return function if isinstance(function, Kernel) else Kernel(function)
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return {} if isinstance(function, np.ufunc) else inspect.signature(function).parameters
+    except ValueError:  # Some functions that are written in C do not say.
+        return {}
 
 
 def _named(function: FunctionType) -> Any:

@@ -38,16 +38,19 @@ class Replays:
         self,
         args: Arguments,
         kwargs: Keywords,
-        arrays: Sequence[Any],
+        prepared: tuple[Arguments, Keywords],
         traced: Traced,
         guards: Sequence[Guard],
     ) -> None:
-        """Record the call if its `arrays` are simply its array arguments, in order."""
+        """Record the call if the arrays that were `prepared` are simply its array arguments."""
+        passed = [*prepared[0], *prepared[1].values()]
         given = [*args, *kwargs.values()]
         positions = [i for i, value in enumerate(given) if type(value) in self._array_types]
         others = [value for value in given if type(value) not in self._array_types]
-        if len(positions) != len(arrays) or not all(map(is_immutable, others)):
+        made_arrays = [i for i, value in enumerate(passed) if NUMPY.owns(value)]
+        if positions != made_arrays or not all(map(is_immutable, others)):
             return
+        arrays = [passed[i] for i in positions]
         exact, scaled = self._fingerprints(*args, **kwargs)
         keys = [key for key in (exact, scaled) if key and self._is_worth_recording(key)]
         if not keys or not all(array.dtype.isnative for array in arrays):

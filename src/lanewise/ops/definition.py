@@ -12,6 +12,7 @@ import numpy as np
 from lanewise.calls.host import scalar_as_array
 from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
+from lanewise.calls.tree import leaves
 from lanewise.ir.value import Value, constant
 from lanewise.trace.context import ACTIVE
 from lanewise.trace.purity import declare_pure
@@ -46,6 +47,20 @@ class Builtin(Kernel):
 
     def __reduce__(self) -> str:
         return self.__name__
+
+    def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        return super().prepare(*stacked(args, kwargs))
+
+
+def stacked(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    """A list or tuple of arrays becomes one array, as it would in NumPy."""
+
+    def convert(value: Any) -> Any:
+        holds_arrays = type(value) in (list, tuple) and np.ndarray in map(type, leaves(value))
+        return np.asarray(value) if holds_arrays else value
+
+    named = {name: value if name == "out" else convert(value) for name, value in kwargs.items()}
+    return tuple(map(convert, args)), named
 
 
 def builtin(function: Callable[..., Any]) -> Builtin:

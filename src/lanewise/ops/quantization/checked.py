@@ -22,7 +22,7 @@ from lanewise.calls.library import Library
 from lanewise.calls.traced import Arguments, Keywords, Traced
 from lanewise.calls.tree import map_leaves
 from lanewise.ops import reductions
-from lanewise.ops.definition import Builtin
+from lanewise.ops.definition import Builtin, stacked
 from lanewise.runtime.cpu import CPU
 from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.tracer import Tracer
@@ -103,6 +103,7 @@ class Checked(CheckedKernel, Builtin):
     floats_are_arrays = True
 
     def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        args, kwargs = stacked(args, kwargs)
         named = {key: v if key == "out" else scalar_as_array(v) for key, v in kwargs.items()}
         return tuple(map(scalar_as_array, args)), named
 

@@ -40,7 +40,7 @@ class Evaluator:
         return [self._known[root] for root in roots]
 
     def _emit(self, roots: Iterable[Node], scope: MutableMapping[Node, Copies]) -> None:
-        for node in postorder(roots, lambda n: () if n in scope else common_arguments(n)):
+        for node in postorder(roots, lambda n: () if n in scope else _needed_first(n)):
             if node in scope:
                 continue
             if node.primitive == "constant":
@@ -48,12 +48,27 @@ class Evaluator:
                 scope[node] = [constant] * self._copies
             elif node.primitive == "rare":
                 scope[node] = self._rare(node, scope)
+            elif node.primitive == "shortcut":
+                scope[node] = self._shortcut(node, scope)
             else:
                 scope[node] = self._instructions(node, scope)
 
     def _instructions(self, node: Node, scope: Mapping[Node, Copies]) -> Copies:
         per_copy = zip(*(scope[arg] for arg in node.args), strict=True)
         return [self._target.emit(node, args) for args in per_copy]
+
+    def _shortcut(self, node: Node, scope: MutableMapping[Node, Copies]) -> Copies:
+        """A branch on a condition that is the same in every lane."""
+        function = self._function
+        condition, quick, general = node.args
+        zero = from_bits(function, node.type, self._lanes, 0)
+        results = [function.variable(zero) for _ in range(self._copies)]
+        for holds in function.either(self._target.any_lane(scope[condition][0])):
+            side, inner = quick if holds else general, ChainMap({}, scope)
+            self._emit([side], inner)
+            for result, register in zip(results, inner[side], strict=True):
+                result.value = register
+        return [result.value for result in results]
 
     def _rare(self, node: Node, scope: MutableMapping[Node, Copies]) -> Copies:
         function = self._function
@@ -94,13 +109,29 @@ class Evaluator:
         return inner
 
 
-def invariants(roots: Sequence[Node], fixed: Collection[Node]) -> list[Node]:
-    """The largest parts of `roots` that depend on constants and the `fixed` leaves alone."""
+def _needed_first(node: Node) -> Sequence[Node]:
+    """What is emitted before `node`. Before a shortcut, that is the work common to its sides."""
+    if node.primitive != "shortcut":
+        return common_arguments(node)
+    condition, quick, general = node.args
+    shared = set(postorder([general], common_arguments))
+    return [condition, *(n for n in postorder([quick], common_arguments) if n in shared)]
+
+
+def steady_nodes(roots: Sequence[Node], fixed: Collection[Node]) -> set[Node]:
+    """The nodes that depend on constants and the `fixed` leaves alone."""
     steady = set(fixed)
     for node in postorder(roots):
         if node.primitive == "constant" or (node.args and steady.issuperset(node.args)):
             steady.add(node)
-    reached = postorder(roots, lambda node: () if node in steady else common_arguments(node))
+    return steady
+
+
+def invariants(roots: Sequence[Node], fixed: Collection[Node]) -> list[Node]:
+    """The largest parts of `roots` that depend on constants and the `fixed` leaves alone."""
+    steady = steady_nodes(roots, fixed)
+    quick = [node.args[1] for node in postorder(roots) if node.primitive == "shortcut"]
+    reached = postorder([*roots, *quick], lambda n: () if n in steady else common_arguments(n))
     return [node for node in reached if node in steady and node.args]
 
 

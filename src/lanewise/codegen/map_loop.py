@@ -8,7 +8,7 @@ from functools import cached_property
 
 from lanewise.codegen.access import Access, Pattern, Strip, first_lanes
 from lanewise.codegen.builder import Function, Module, Register
-from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves
+from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves, steady_nodes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
 from lanewise.codegen.staging import Joiner, Transposer
@@ -38,11 +38,17 @@ class MapLoop:
 
     @cached_property
     def roots(self) -> tuple[Node, ...]:
-        return expand(self.values, self.target.lacks)
+        steady = steady_nodes(self.values, self.uniform + leaves(self.values, "scalar"))
+
+        def lacks(node: Node) -> bool:
+            is_usable = node.primitive == "shortcut" and node.args[0] in steady
+            return not is_usable and self.target.lacks(node)
+
+        return expand(self.values, lacks)
 
     @cached_property
     def uniform(self) -> list[Node]:
-        arguments = leaves(self.roots, "argument")
+        arguments = leaves(self.values, "argument")
         return [node for node in arguments if self.accesses[node.attribute].pattern == "uniform"]
 
     @cached_property

@@ -80,5 +80,5 @@ def postorder(
 
 
 def common_arguments(node: Node) -> tuple[Node, ...]:
-    """The arguments that are always computed: all but the slow side of a `rare`."""
-    return (node.args[0], node.args[2]) if node.primitive == "rare" else node.args
+    """The arguments that are usually computed: all but a `rare`'s or `shortcut`'s first side."""
+    return node.args[::2] if node.primitive in ("rare", "shortcut") else node.args

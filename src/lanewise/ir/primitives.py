@@ -31,6 +31,15 @@ def rare(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     return Value(build("rare", (condition.node, *sides), sides[0].type))
 
 
+def shortcut(condition: Value, quick: Operand, general: Value) -> Value:
+    """`general`, which `quick` must equal bit for bit wherever `condition` holds.
+
+    A loop in which the condition is fixed computes only one side. Any other ignores `quick`.
+    """
+    sides = same_type(quick, general)
+    return Value(build("shortcut", (condition.node, *sides), general.type))
+
+
 def fma(a: Operand, b: Operand, c: Operand) -> Value:
     """a b + c, rounded once."""
     return primitive("fma", a, b, c)

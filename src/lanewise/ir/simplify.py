@@ -12,6 +12,7 @@ import numpy as np
 from lanewise.ir.node import Node, constant_node
 from lanewise.types.element import BOOL, ElementType
 
+_CHOICES = ("select", "rare", "shortcut")
 _FOLDS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "subtract": np.subtract,
@@ -63,7 +64,7 @@ def _fold(primitive: str, args: tuple[Node, ...], element: ElementType) -> Node 
 
 
 def _drop_constant(primitive: str, args: tuple[Node, ...], element: ElementType) -> Node | None:
-    if primitive in ("select", "rare") and args[0].primitive == "constant":
+    if primitive in _CHOICES and args[0].primitive == "constant":
         return args[1] if args[0].attribute else args[2]
     if len(args) != 2:
         return None
@@ -84,7 +85,7 @@ def _drop_constant(primitive: str, args: tuple[Node, ...], element: ElementType)
 
 
 def _cancel(primitive: str, args: tuple[Node, ...], element: ElementType) -> Node | None:
-    if primitive in ("select", "rare") and args[1] is args[2]:
+    if primitive in _CHOICES and args[1] is args[2]:
         return args[1]
     if primitive == "abs" and args[0].primitive in ("abs", "negate"):
         return Node("abs", args[0].args, element)

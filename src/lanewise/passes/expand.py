@@ -26,6 +26,7 @@ from lanewise.types.element import (
     FLOAT64,
     INT32,
     UINT32,
+    UINT64,
     ElementType,
     signed,
     unsigned,
@@ -101,11 +102,11 @@ def _convert(element: ElementType, x: Value) -> Value:
 
 def _from_wide_integer(n: Value) -> Value:
     """A 64-bit integer as float64. Its halves convert exactly, so only their sum rounds."""
-
-    def exactly(half: Value) -> Value:
-        return (half.bits + encode(_WHOLE_SHIFTER, FLOAT64)).view(FLOAT64) - _WHOLE_SHIFTER
-
-    return exactly(n >> 32) * 2.0**32 + exactly(n & 0xFFFF_FFFF)
+    # Each half is laid in the fraction of a power of two. An offset makes the upper one unsigned.
+    bits, offset = n.view(UINT64), -int(n.type.min)
+    upper = (bits >> 32 ^ encode(2.0**84 + offset, FLOAT64)).view(FLOAT64)
+    lower = (bits & 0xFFFF_FFFF | encode(2.0**52, FLOAT64)).view(FLOAT64)
+    return (upper - (2.0**84 + offset + 2.0**52)) + lower
 
 
 def _to_wide_integer(x: Value) -> Value:
@@ -163,4 +164,5 @@ _EXPANSIONS: dict[str, Callable[..., Value]] = {
     "significand": _significand,
     "log_significand": partial(_significand, lowest=0),
     "convert": _convert,
+    "shortcut": lambda element, condition, quick, general: general,
 }

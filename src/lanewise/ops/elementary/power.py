@@ -22,6 +22,7 @@ from lanewise.ir.primitives import (
     ldexp,
     rare,
     select,
+    shortcut,
     significand,
     sqrt,
     trunc,
@@ -72,15 +73,18 @@ def _with_special_cases(
 ) -> Value:
     """x^y from a `magnitude` that is right wherever its `logarithm` is within `reach` of 0."""
     special = _with_sign(x, y, select(abs(logarithm) < reach, magnitude, _limit(x, y)))
-    # With one of these as a literal exponent, all but its own branch folds away.
-    for degree, power in ((2, x * x), (3, _cube(x)), (4, _fourth_power(x))):
+    products = {4: _fourth_power(x), 3: _cube(x), 2: x * x}
+    for degree, power in products.items():
         special = rare(y == degree, power, special)
     # Two tests on bits, which cost less than five on floats: whether y is 2, 3, 4 or 6, and
     # whether x is negative or the logarithm out of range.
     word = unsigned(x.type.bits)
     is_small = y.bits & ~(3 << (x.type.fraction_bits - 1)) == encode(2, x.type)
     is_unusual = copysign(logarithm, x).view(word) >= encode(reach, x.type)
-    return rare(is_small | is_unusual, special, magnitude)
+    result = rare(is_small | is_unusual, special, magnitude)
+    for degree, power in ({0: constant(1, x.type), 1: x} | products).items():
+        result = shortcut(y == degree, power, result)
+    return result
 
 
 def _limit(x: Value, y: Value) -> Value:

@@ -59,11 +59,11 @@ def test_integers_around_every_power_of_two(dtype):
     [
         *product(["int8", "int32", "int64"], [0, 1, 7, 64, -1, -7]),
         *product(["uint16", "uint32", "uint64"], [0, 7, 64]),
-        *product(["int64", "uint64"], [3, 10**9, 2**32 + 1, 2**63 - 1]),
+        *product(["int64", "uint64"], [1, 3, 10**9, 2**32 + 1, 2**63 - 1]),
         ("uint64", 2**64 - 1),
     ],
 )
-def test_a_literal_divisor(dtype, divisor):
+def test_a_literal_or_scalar_divisor(dtype, divisor):
     x = np.append(
         of_every_length(np.random.default_rng(0), dtype, 1000), samples.edge_values(dtype)
     )
@@ -72,6 +72,8 @@ def test_a_literal_divisor(dtype, divisor):
     y = np.full_like(x, divisor)
     assert_same(quotient, result("floor_divide", x, y), [x])
     assert_same(rest, result("remainder", x, y), [x])
+    assert_same(lw.floor_divide(x, divisor), quotient, [x])
+    assert_same(lw.remainder(x, divisor), rest, [x])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

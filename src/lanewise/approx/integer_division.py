@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from lanewise.ir.primitives import floor, fma, quotient, rare, select
+from collections.abc import Callable
+
+from lanewise.ir.primitives import fma, greater, quotient, rare, select, shortcut
 from lanewise.ir.value import Value, constant
 from lanewise.types.element import FLOAT32, FLOAT64, INT64, UINT64, ElementType, unsigned
 
@@ -19,22 +21,40 @@ def floored_quotient(x: Value, y: Value) -> Value:
     if x.type.bits < 64:
         return _by_reciprocal(x, y)
     large = (abs(x) | abs(y)).view(UINT64) >= 2**_SMALL_BITS
-    return rare(large, _by_long_division(x, y), _by_reciprocal(x, y))
+    exact = shortcut(y > 0, _by_integer_inverse(x, y), _by_long_division(x, y))
+    return rare(large, exact, _by_reciprocal(x, y))
 
 
 def _by_constant(x: Value, divisor: int) -> Value:
     """Granlund and Montgomery's method: an integer multiplication by about 1 / divisor."""
     if x.type.kind == "int":
-        sign = x >> x.type.bits - 1  # For negative x, floor(x / d) = ~(~x / d).
-        return _by_constant((x ^ sign).view(unsigned(x.type.bits)), divisor).view(x.type) ^ sign
+        return _from_unsigned(x, lambda n: _by_constant(n, divisor))
     if x.type.bits < 64:
         return quotient(x, divisor)  # The code generator does it, in vectors up to this width.
     length = divisor.bit_length()
-    high = _high_product(x, 2**64 * (2**length - divisor) // divisor + 1)
+    high = _high_product(x, constant(2**64 * (2**length - divisor) // divisor + 1, UINT64))
     return (high + (x - high >> 1)) >> length - 1
 
 
-def _high_product(x: Value, factor: int) -> Value:
+def _by_integer_inverse(x: Value, y: Value) -> Value:
+    """For 64-bit integers and a positive y that is inverted outside the loop."""
+    if x.type.kind == "int":
+        return _from_unsigned(x, lambda n: _by_integer_inverse(n, y.view(UINT64)))
+    return _corrected(_high_product(x, _by_long_division(constant(2**64 - 1, UINT64), y)), x, y)
+
+
+def _from_unsigned(x: Value, divide: Callable[[Value], Value]) -> Value:
+    """floor(x / d) for a positive d, given that division of unsigned integers."""
+    sign = x >> x.type.bits - 1  # For negative x, floor(x / d) = ~(~x / d).
+    return divide((x ^ sign).view(unsigned(x.type.bits))).view(x.type) ^ sign
+
+
+def _corrected(estimate: Value, x: Value, y: Value) -> Value:
+    """x / y from an estimate that may be one too small."""
+    return estimate + (x - estimate * y >= y).to(x.type)
+
+
+def _high_product(x: Value, factor: Value) -> Value:
     """floor(x factor / 2^64), from 32-bit halves."""
     mask = 2**32 - 1
     low, high = x & mask, x >> 32
@@ -54,18 +74,22 @@ def _by_reciprocal(x: Value, y: Value) -> Value:
 
 def _by_long_division(x: Value, y: Value) -> Value:
     """For any 64-bit integers: two digits, each estimated in float64, and a correction by one."""
-    inverse = (1 - 2.0**-50) / y.to(FLOAT64)  # Too small, so that no remainder can overflow.
-    first = (x.to(FLOAT64) * inverse).to(x.type)
+    if x.type.kind == "int":
+        # A negative quotient is ~((|x| - 1) / |y|).
+        sign = select((x != 0) & (y != 0) & (x ^ y < 0), constant(-1, x.type), 0)
+        magnitudes = (abs(x) + sign).view(UINT64), abs(y).view(UINT64)
+        return _by_long_division(*magnitudes).view(x.type) ^ sign
+    inverse = (1 - 2.0**-50) / y.to(FLOAT64)  # Too small, so that no remainder is negative.
+
+    def digit(n: Value, place: int) -> Value:
+        """n / (y 2^place) rounded down, in the low bits."""
+        whole = fma(n.to(FLOAT64), inverse * 2.0**-place, 2.0**52 - 0.5)
+        return greater(whole, 2.0**52).view(UINT64)
+
+    # The first digit is the upper half of a word, which is cheap to multiply by.
+    first = digit(x, 32) << 32
     rest = x - first * y
-    estimate = rest.to(FLOAT64) * inverse
-    if x.type.kind == "uint":
-        second = _nearest_integer(floor(estimate)).view(x.type)
-        second = select(rest - second * y >= y, second + 1, second)
-    else:
-        second = _nearest_integer(estimate)
-        rest -= second * y
-        second = select((rest != 0) & (rest ^ y < 0), second - 1, second)
-    return select(y == 0, 0, first + second)
+    return select(y == 0, 0, first + _corrected(digit(rest, 0) & 2**33 - 1, rest, y))
 
 
 def _small_to_float(n: Value, element: ElementType) -> Value:

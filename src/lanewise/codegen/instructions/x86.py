@@ -24,6 +24,7 @@ from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType
 
 _DEFAULT_MXCSR = 0x1F80
 _CURRENT_ROUNDING = 4
+_HALF_WORD = 2**32 - 1
 _AS_FLOATS = {"float": "float", "double": "double", "i32": "float", "i64": "double"}
 
 
@@ -40,6 +41,14 @@ class Baseline(Target):
             return x
         as_floats = x.cast("bitcast", vector(lanes_of(x), floats))
         return intrinsic("arithmetic.fence", as_floats).cast("bitcast", x.type)
+
+    def emit_multiply(self, node: Node, a: Register, b: Register) -> Register:
+        if node.type is not UINT64:
+            return a.binary("fmul" if node.type.is_float else "mul", b)
+        # Half words multiply in one instruction, but LLVM cannot see one made outside the loop.
+        pairs = zip((a, b), node.args, strict=True)
+        a, b = (x & _HALF_WORD if _is_half_word(arg) else x for x, arg in pairs)
+        return a * b
 
     def emit_multiply_fractions(self, node: Node, a: Register, b: Register) -> Register:
         return high_products.multiply_fractions_x86(node.type, a, b, self.register_bytes)
@@ -140,6 +149,11 @@ class Avx512(Avx2):
 
         span = lanes if len(node.attribute) <= lanes else 2 * lanes
         return lookup_by_permutes(node, index, lanes, span, permute)
+
+
+def _is_half_word(node: Node) -> bool:
+    last = node.args[-1].number if node.args else None
+    return (node.primitive, last) in (("and", _HALF_WORD), ("shift_right", 32))
 
 
 def _masked_intrinsic(

@@ -68,6 +68,28 @@ def test_a_literal_exponent_is_cheap_and_has_the_bits_of_an_array(dtype, degree)
     assert "exponent" not in power.inspect(x, form="graph")
 
 
+@each_float
+@pytest.mark.parametrize("degree", [0, 1, 2, 3, 4, 2.0])
+def test_a_scalar_exponent_has_the_bits_of_an_array(dtype, degree):
+    x = np.append(samples.draw(dtype, 1, 4096, (), 0)[0], samples.edge_values(dtype))
+    assert_same(lw.pow(x, degree), lw.pow(x, np.full_like(x, degree)), [x])
+
+
+def test_each_row_takes_its_own_shortcut():
+    x = np.random.default_rng(0).normal(size=(8, 300))
+    degrees = np.array([[2], [2.5], [0], [4], [-1], [3], [1], [2]])
+    twice = lw.kernel(lambda x, y: lw.pow(lw.pow(x + 1, y) + x, y))
+    assert_same(twice(x, degrees), twice(x, degrees + np.zeros_like(x)), [x])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_logsubexp_where_it_cancels_most(dtype):
+    """a is half of -log(1 - e^(b - a)), so the ULP is at its smallest beside that logarithm."""
+    gap = np.random.default_rng(0).uniform(0.01, 2, 5000)
+    a, b = (-np.log1p(-np.exp(-gap)) / 2 - np.outer([0, 1], gap)).astype(dtype)
+    assert oracle.ulp_errors("logsubexp", [a, b], lw.logsubexp(a, b)).max() < 3
+
+
 @each_integer
 def test_integer_pow_wraps(dtype):
     limits, rng = np.iinfo(dtype), np.random.default_rng(0)

@@ -36,7 +36,7 @@ class Exponential(NamedTuple):
         return lookup(EXP_STEPS[self.r.type][0], self.shifted.bits, self.r.type)
 
     def normal_scale(self, factor: float = 1) -> Value:
-        """factor 2^floor(n) step, for a power of two `factor`. Meaningless unless it is normal."""
+        """factor 2^floor(n) step, where |factor| is a power of two. Meaningless unless normal."""
         element = self.r.type
         place = element.fraction_bits - STEP_BITS
         # Adding 8 n here puts floor(n) in the exponent. The table takes the eighths out again.

@@ -9,17 +9,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from lanewise.approx.coefficients.exponential import LN_2
 from lanewise.approx.coefficients.logarithm import (
     LOG_CUBIC,
     LOG_CURVE,
     LOG_INVERSES,
     LOG_OFFSETS,
     LOG_RATIO,
+    LOG_RATIO_NEAR_ONE,
 )
 from lanewise.approx.double_word import DoubleWord, exact_product, product_plus
+from lanewise.approx.exponential import Exponential
 from lanewise.approx.polynomial import polynomial
 from lanewise.ir.primitives import exponent, fma, log_significand, lookup, significand
 from lanewise.ir.value import Operand, Value
+from lanewise.types.element import FLOAT64
+from lanewise.types.encoding import encode
 
 
 def split_log(
@@ -80,7 +85,29 @@ def log_words(x: Value) -> DoubleWord:
 
 def log1p_of_small(t: Value) -> DoubleWord:
     """ln(1 + t) for -1/2 <= t <= 1, with no table. The high word alone is within 1.3 ULP."""
-    # It is 2 atanh(s), and 2 s = t - s t keeps the rounding of s out of the leading term.
+    return product_plus(*_log1p_less_t(t, LOG_RATIO[t.type]), t)
+
+
+def log_one_minus(power: Exponential, addend: Operand) -> Value:
+    """ln(1 - power) + addend, for a power that is a normal number of at most 1 - eps."""
+    element, minus_scale = power.r.type, power.normal_scale(-1)
+    # The power of two that brings 1 - power to about [0.7, 1.4]. It need not wait for the growth.
+    fraction = (1 << element.fraction_bits) - 1
+    mirror = encode(1.0, element) + encode(0.7, element) + fraction
+    lift = ((mirror - fma(minus_scale, power.r, 1 + minus_scale).bits) & ~fraction).view(element)
+    # 1 - power = (1 + t) / lift. A power near 0 and one near 1 both keep their digits.
+    lifted = lift * minus_scale
+    t, low = product_plus(lifted, power.growth(), (lift - 1) + lifted)
+    e, (ln2_high, ln2_low) = exponent(lift), LN_2[element]
+    if element is FLOAT64:  # In float32 the high word happens to be near enough.
+        low = fma(e, -ln2_low, low)
+    rest = fma(*_log1p_less_t(t, LOG_RATIO_NEAR_ONE[element]), low)
+    return (fma(e, -ln2_high, t) + addend) + rest
+
+
+def _log1p_less_t(t: Value, series: Sequence[float]) -> tuple[Value, Value]:
+    """Two factors of ln(1 + t) - t."""
+    # ln(1 + t) is 2 atanh(s), and 2 s = t - s t keeps the rounding of s out of the leading term.
     s = t / (t + 2)
     square = s * s
-    return product_plus(s, fma(square, polynomial(square, LOG_RATIO[t.type]), -t), t)
+    return s, fma(square, polynomial(square, series), -t)

@@ -95,8 +95,18 @@ def log_cubic(element):
     return minimax(log1p, reduced(element), terms, element, known=lambda r: r - r * r / 2)
 
 
+def _ratio(reach, degree, element):
+    terms = range(3, degree + 1, 2)
+    return minimax(lambda s: 2 * atanh(s), (0, reach), terms, element, known=lambda s: 2 * s)
+
+
 @recipe()
 def log_ratio(element):
     """ln((1 + s) / (1 - s)) = 2 s + s^3 P(s^2) for |s| <= 1/3."""
-    terms = range(3, {FLOAT32: 9, FLOAT64: 21}[element] + 1, 2)
-    return minimax(lambda s: 2 * atanh(s), (0, mpf(1) / 3), terms, element, known=lambda s: 2 * s)
+    return _ratio(mpf(1) / 3, {FLOAT32: 9, FLOAT64: 21}[element], element)
+
+
+@recipe()
+def log_ratio_near_one(element):
+    """The same for |s| <= 0.19."""
+    return _ratio(mpf(19) / 100, {FLOAT32: 7, FLOAT64: 15}[element], element)

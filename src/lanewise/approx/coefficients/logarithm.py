@@ -196,3 +196,15 @@ LOG_RATIO = {
         "0x1.5c7c07f03e88cp-3 "
     ),
 }
+
+# The same for |s| <= 0.19.
+LOG_RATIO_NEAR_ONE = {
+    FLOAT32: floats(
+        "0x1.55559ap-1 0x1.99402p-2 0x1.3507e8p-2 "
+    ),
+    FLOAT64: floats(
+        "0x1.5555555555659p-1 0x1.99999999402f4p-2 0x1.24924977ca3dfp-2 "
+        "0x1.c71c2873a50ccp-3 0x1.746e52b41df38p-3 0x1.38dcde8771a4ep-3 "
+        "0x1.36549f167b6c6p-3 "
+    ),
+}

@@ -13,7 +13,7 @@ from lanewise.approx.exponential import (
     split_exp,
     underflow_limit,
 )
-from lanewise.approx.logarithm import log1p_of_small, log_plus
+from lanewise.approx.logarithm import log1p_of_small, log_one_minus, log_plus
 from lanewise.approx.rough import rough_softplus_excess
 from lanewise.ir.primitives import fma, greater, is_nan, lesser, rare, select
 from lanewise.ir.value import Value
@@ -61,26 +61,28 @@ def _(a: Value, b: Value, element: ElementType) -> Value:
 )
 def logsubexp(a: Value, b: Value) -> Value:
     """log(e^a - e^b): -inf where a equals b, and NaN where a is the smaller or both are inf."""
-    unordered = select((a == b) & (a < math.inf), -math.inf, a * math.nan)
-    return rare(~(b < a), unordered, a + _log_one_minus(_ratio(b, a)))
+    gap, gap_low = exact_sum(b, -a)
+    close = select((a == b) & (a < math.inf), -math.inf, a + log_plus(-gap))
+    extreme = select(gap < -1, a - _ratio(b, a).rounded(), close)
+    return rare(_is_extreme(gap), extreme, log_one_minus(split_exp(gap, gap_low), a))
 
 
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * -_odds(0, x), typical=(-10, 0))
 def log1mexp(x: Value) -> Value:
     """log(1 - e^x) for x <= 0, without cancellation at either end."""
-    at_or_past_zero = select(x == 0, -math.inf, x * math.nan)
-    return rare(x >= 0, at_or_past_zero, -abs(_log_one_minus(decay(x))))
+    extreme = select(x < -1, -decay(x).rounded(), log_plus(-x))
+    return rare(_is_extreme(x), extreme, log_one_minus(split_exp(x), -0.0))
+
+
+def _is_extreme(x: Value) -> Value:
+    """Whether log(1 - e^x) is as good as log(-x), or as -e^x and nearly subnormal."""
+    return ~(x < -float(x.type.eps)) | (x < math.log(x.type.smallest_normal) + 1)
 
 
 def _ratio(smaller: Value, larger: Value) -> Exponential:
     """e^(smaller - larger). Rounding the difference alone would cost up to 2^5 ULP."""
     high, low = exact_sum(smaller, -larger)
     return decay(high, select(high > underflow_limit(high.type), low, 0))
-
-
-def _log_one_minus(power: Exponential) -> Value:
-    high, low = one_minus(power)
-    return log_plus(high, low / high)
 
 
 @op(

@@ -60,11 +60,18 @@ def write():
 
 def overview(records_by_suite):
     rows = [
-        [suite, title, len(cases), times(mean_ratio(cases)), len(misses(cases))]
+        [suite, title, len(cases), times(mean_ratio(cases)), len(misses(cases)), behind(cases)]
         for suite, records in records_by_suite.items()
         for title, cases in tables(records).items()
     ]
-    return markdown(["Suite", "Table", "Cases", "Geometric mean", "Under 1x"], rows)
+    header = ["Suite", "Table", "Cases", "Geometric mean", "Under 1x", "10% behind NumPy"]
+    return markdown(header, rows)
+
+
+def behind(cases):
+    """How many cases take over a tenth longer than NumPy, if NumPy ran any."""
+    shares = [c["lanewise"] / c["peers"]["numpy"] for c in cases if "numpy" in c["peers"]]
+    return sum(share > 1.1 for share in shares) if shares else ""
 
 
 def section(suite, records):

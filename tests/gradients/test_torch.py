@@ -409,6 +409,8 @@ def _freed():
         (lambda x: lw.kernel(lambda y, m=x.to("meta"): y + m)(x), ValueError, "cpu and meta"),  # noqa: B008
         (lambda x: lw.exp(x.to_sparse()), TypeError, "exp: argument 1: got a sparse"),
         (lambda x: lw.exp(x.cfloat()), TypeError, "complex64"),
+        (lambda x: lw.exp(x, out=x.numpy()), TypeError, "`out` is a NumPy array"),
+        (lambda x: lw.logsumexp([x[0], x[1]]), TypeError, "torch.stack"),
         (lambda x: lw.exp(_freed()), TypeError, "no memory"),
         (lambda x: make_fx(lambda x: lw.exp(x))(x), TypeError, "make_fx cannot record"),
         (lambda x: torch.vmap(lw.exp)(x), TypeError, "torch.func"),

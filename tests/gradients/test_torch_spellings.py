@@ -65,6 +65,10 @@ def test_activations_also_at_their_kinks():
     assert_alike(each(F, names), x)
 
 
+def test_logit_at_its_ends():
+    assert_alike(torch.logit, torch.tensor([0.0, 0.5, 1.0]))
+
+
 def test_integers():
     a, b = torch.tensor([[-7, 7, -128, 0], [2, -2, 3, 5]], dtype=torch.int8)
     assert_alike(each(torch, "floor_divide fmod remainder bitwise_and bitwise_xor div"), a, b)
@@ -147,6 +151,24 @@ BODIES = {
         torch.min(y, 0, keepdim=True).values,
         x.argmin(1),
         (x > 0).all(0),
+    ),
+    "masked and 0-d": lambda x, y: (x[y > 0].sum(), x[y > 0].mean(), x.sum().cumsum(0)),
+    "new tensors": lambda x, y: (
+        x.new_zeros(2, 1),
+        x.new_ones(()),
+        x.new_full((6, 4), 0.1) * x.t(),
+    ),
+    "norms": lambda x, y: (
+        x.norm(),
+        torch.norm(x * 0, dim=1),
+        torch.linalg.norm(y, 1, dim=0),
+        torch.linalg.vector_norm(y, torch.inf, keepdim=True),
+        F.normalize(F.dropout(x, training=False)),
+    ),
+    "losses": lambda x, y: (
+        F.mse_loss(x, y),
+        F.l1_loss(x, y, reduction="none"),
+        F.binary_cross_entropy_with_logits(x, y.sigmoid(), CAPTURED, pos_weight=CAPTURED),
     ),
     "log space": lambda x, y: (
         torch.logsumexp(x, 1),

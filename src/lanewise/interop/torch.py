@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,6 +72,8 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
 
 def library_for(args: Arguments, kwargs: Keywords) -> Autograd:
     """The library for the one device that the call's tensors are on."""
+    if any(isinstance(out, np.ndarray) for out in leaves(kwargs.get("out"))):
+        raise TypeError("`out` is a NumPy array, but must be a tensor as the other operands are")
     tensors = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Tensor)]
     devices = {tensor.device for tensor in tensors}
     if len(devices) > 1:

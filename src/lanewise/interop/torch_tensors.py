@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from lanewise.calls.library import Library
+from lanewise.calls.tree import leaves
 from lanewise.interop.torch_launch import Launch, allocator, starter, torch_dtype
 from lanewise.runtime.cpu import CPU
 from lanewise.runtime.layout import Layout, Strides
@@ -136,6 +137,8 @@ def _isinstance_calls(code: CodeType) -> set[int]:
 def _as_tensor(value: Any) -> Tensor:
     """A NumPy array, or a list, which has PyTorch's default types."""
     if isinstance(value, list | tuple):
+        if any(isinstance(leaf, Tensor) for leaf in leaves(value)):
+            raise TypeError("got a list of tensors, but takes one tensor: `torch.stack` them first")
         return torch.tensor(value, device="cpu")
     array = np.asarray(value)
     element = element_type(array.dtype)

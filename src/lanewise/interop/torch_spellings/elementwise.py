@@ -194,4 +194,5 @@ def isclose(
 @spells("logit")
 def logit(input: Any, eps: float | None = None) -> Any:
     x = operand(input) if eps is None else clamp(input, eps, 1 - eps)
-    return lw.log(x / (1 - x))
+    # The quotient is the more accurate value, and the difference has the better gradient.
+    return lw.straight_through(lw.log(x / (1 - x)), lw.log(x) - lw.log1p(-x))

@@ -15,6 +15,7 @@ import lanewise as lw
 from lanewise.interop.numpy_spellings.table import Translation, unsupported
 from lanewise.interop.torch_spellings.table import in_place, spells
 from lanewise.ops.definition import operand
+from lanewise.trace.errors import refusal
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.tracer import Tracer
 
@@ -154,6 +155,13 @@ def hardsigmoid(input: Tracer) -> Any:
 @_activation("hardswish")
 def hardswish(input: Tracer) -> Any:
     return input * relu6(input + 3) / 6
+
+
+@_spells("dropout")
+def dropout(input: Tracer, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+    if training and p:
+        raise refusal("a kernel cannot draw dropout's random mask", "Apply it outside the kernel.")
+    return input
 
 
 def _last_axes(x: Tracer, shape: Sequence[int]) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import lanewise as lw
+from lanewise.interop.numpy_spellings import reductions as numpy
 from lanewise.interop.numpy_spellings.table import unsupported
 from lanewise.interop.torch_spellings.table import spells
 from lanewise.ops.definition import operand
@@ -112,19 +114,55 @@ _normalised(lw.log_softmax, "log_softmax")
 
 @spells("sum")
 def sum(input: Tracer, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return _accumulated(lambda x: lw.sum(x, _axes(x, dim), keepdims=keepdim), input, dtype)
+    return _accumulated(lambda x: numpy.sum(x, _axes(x, dim), keepdims=keepdim), input, dtype)
 
 
 @spells("mean")
 def mean(input: Tracer, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return lw.mean(_as(input, dtype), _axes(input, dim), keepdims=keepdim)
+    return numpy.mean(_as(input, dtype), _axes(input, dim), keepdims=keepdim)
 
 
 @spells("cumsum")
 def cumsum(input: Tracer, dim: int, *, dtype: Any = None) -> Any:
-    return _accumulated(lambda x: lw.cumsum(x, dim), input, dtype)
+    return _accumulated(lambda x: lw.cumsum(x, dim) if x.ndim else lw.sum(x), input, dtype)
 
 
 @spells("logcumsumexp")
 def logcumsumexp(input: Tracer, dim: int) -> Any:
     return lw.logcumsumexp(input, dim)
+
+
+@spells("vector_norm", of=(torch.linalg,))
+def vector_norm(
+    x: Tracer, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    x = _as(x, dtype)
+    if ord == math.inf:
+        return lw.max(abs(x), _axes(x, dim), keepdims=keepdim)
+    if ord == 1:
+        return sum(abs(x), dim, keepdim)
+    if ord != 2:
+        raise unsupported("a norm", "ord", ord)
+    squares = sum(x * x, dim, keepdim)
+    return lw.where(squares == 0, 0, lw.sqrt(squares))  # At 0 the gradient is 0.
+
+
+@spells("norm", of=(torch, Tensor))
+def norm(
+    input: Tracer, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Any:
+    return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+
+
+@spells("norm", of=(torch.linalg,))
+def linalg_norm(
+    A: Tracer, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    if ord not in (None, "fro") and A.ndim > 1 and type(dim) is not int:
+        raise unsupported("a matrix norm", "ord", ord)
+    return norm(A, ord, dim, keepdim, dtype)
+
+
+@spells("normalize", of=(functional,))
+def normalize(input: Tracer, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Any:
+    return input / lw.clip(vector_norm(input, p, dim, keepdim=True), eps)

@@ -113,9 +113,7 @@ def zero_(input: Any) -> Any:
 
 @spells("full_like")
 def full_like(input: Tracer, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tracer:
-    _stay_on_device(input, device)
-    element = input.type if dtype is None else element_type(dtype)
-    return as_element(fill_value, element).broadcast_to(input.shape)
+    return new_full(input, input.shape, fill_value, dtype=dtype, device=device)
 
 
 @spells("zeros_like", "empty_like")
@@ -126,6 +124,25 @@ def zeros_like(input: Tracer, *, dtype: Any = None, device: Any = None) -> Trace
 @spells("ones_like")
 def ones_like(input: Tracer, *, dtype: Any = None, device: Any = None) -> Tracer:
     return full_like(input, True, dtype=dtype, device=device)
+
+
+@spells("new_full")
+def new_full(
+    input: Tracer, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None
+) -> Tracer:
+    _stay_on_device(input, device)
+    element = input.type if dtype is None else element_type(dtype)
+    return as_element(fill_value, element).broadcast_to(tuple(size))
+
+
+@spells("new_zeros")
+def new_zeros(input: Tracer, *size: Any, dtype: Any = None, device: Any = None) -> Tracer:
+    return new_full(input, _unpacked(size), False, dtype=dtype, device=device)
+
+
+@spells("new_ones")
+def new_ones(input: Tracer, *size: Any, dtype: Any = None, device: Any = None) -> Tracer:
+    return new_full(input, _unpacked(size), True, dtype=dtype, device=device)
 
 
 @spells("size")
@@ -177,6 +194,13 @@ def squeeze(input: Tracer, dim: Any = None) -> Tracer:
 @_view("transpose")
 def transpose(input: Tracer, dim0: int, dim1: int) -> Tracer:
     return numpy.swapaxes(input, dim0, dim1)
+
+
+@_view("t")
+def t(input: Tracer) -> Tracer:
+    if input.ndim > 2:
+        raise ValueError(f"t: got a tensor of {input.ndim} dimensions, but takes at most 2")
+    return numpy.transpose(input)
 
 
 @_view("permute")

@@ -81,6 +81,11 @@ def test_chunks_are_converted_to_the_type_that_the_array_claims():
     np.testing.assert_array_equal(lw.exp(x).compute(), lw.exp(np.trunc(X)), strict=True)
 
 
+def test_check_nans_names_the_function_and_the_index_in_the_whole_array():
+    with lw.check_nans(), pytest.raises(FloatingPointError, match=r"sqrt .* \(7,\)"):
+        lw.sqrt(lazy(6.5 - np.arange(9), 2))
+
+
 def test_every_chunk_sees_the_values_of_the_call():
     rng, weights = np.random.default_rng(0), np.ones(17)
     y = lw.kernel(lambda x: x * weights + rng.normal())(lazy(np.ones_like(X)))

@@ -76,6 +76,7 @@ def step(p, g):
     [
         lambda a: lw.logsumexp(a),
         lambda a: lw.softmax(a),
+        lambda a: lw.sum([a, a]),
         lambda a: lw.argmax(a),
         lambda a: lw.allclose(a.data, a),
         lambda a: lw.compare(a, a),

@@ -165,12 +165,13 @@ def test_an_update_that_numpy_refuses_is_refused():
     assert n.tolist() == [0, 1, 2]
 
 
-def test_updating_one_of_two_aliased_arguments_is_refused():
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_updating_one_of_two_aliased_arguments_is_refused(dtype):
     def shift(a, b):
         a += 1
         return b * 2
 
-    x, kernel = np.zeros(4), lw.kernel(shift)
+    x, kernel = np.zeros(4, dtype), lw.kernel(shift)
     for _ in range(3):
         kernel(np.zeros(4), x)
     with pytest.raises(lw.TraceError, match="shares memory"):
@@ -338,6 +339,34 @@ def test_check_nans_names_the_function_the_index_and_the_inputs():
             lw.log(-x)
     assert not out.any()
     assert np.isnan(root(x, 2.0)[1, 1])
+
+
+NAN, INF = np.nan, np.inf
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: lw.sum(np.array([[NAN, 1], [INF, -INF]]), axis=1), r"sum .* \(1,\)"),
+        (lambda: lw.cumsum(np.array([INF, -INF, NAN])), r"cumsum .* \(1,\)"),
+        (lambda: lw.softmax(np.array([-INF, -INF])), r"softmax .* inputs \(-inf\)"),
+        (lambda: lw.sqrt(-np.ones(2), out=np.full(2, NAN), where=[False, True]), r"\(1,\)"),
+    ],
+)
+def test_check_nans_is_not_misled_by_a_nan_elsewhere(call, words):
+    with lw.check_nans(), pytest.raises(FloatingPointError, match=words):
+        call()
+
+
+def test_dtype_converts_bools_that_stand_alone():
+    mask = np.array([True, False])
+    assert_identical(lw.kernel(lambda a, b: a + b)(mask, mask, dtype="int8"), np.int8([2, 0]))
+
+
+@pytest.mark.parametrize("keyword", ["out", "where"])
+def test_a_keyword_of_the_wrong_shape_is_named(keyword):
+    with pytest.raises(ValueError, match=f"isnan: `{keyword}`"):
+        lw.isnan(np.ones(3), **{keyword: np.ones(2, bool)})
 
 
 def test_a_kernel_keeps_its_name_and_docstring():

@@ -86,10 +86,12 @@ class NumPy(Library):
     ) -> list[Any]:
         if all(array.dtype.isnative for array in arrays):
             return super().evaluate(graph, arrays, targets, updated)
+        if any(target is not None for target in targets):
+            # The copies below share no memory, so what must be refused is looked for here.
+            plan = self.plan(graph, arrays, targets)
+            self._check_targets(plan, arrays, targets)
+            self._overlapped_inputs(plan, arrays, len(targets), updated)
         swapped = [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays]
-        for copy, array in zip(swapped, arrays, strict=True):
-            if copy is not array:
-                copy.flags.writeable = array.flags.writeable
         outputs = super().evaluate(graph, swapped, targets, updated)
         for target in targets:
             if target is not None and swapped[target] is not arrays[target]:

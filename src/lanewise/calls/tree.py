@@ -21,6 +21,8 @@ def _holds_items(kind: type) -> bool:
 def leaves(tree: Any) -> list[Any]:
     if not _holds_items(type(tree)):
         return [tree]
+    if len(tree) > 64 and type(tree) is list and not any(map(_holds_items, set(map(type, tree)))):
+        return list(tree)  # A long list of numbers is not worth a Python loop.
     found = []
     for item in tree.values() if type(tree) is dict else tree:
         if not _holds_items(type(item)):

@@ -7,6 +7,7 @@ from typing import Any
 from lanewise.calls.tree import leaves, map_leaves
 from lanewise.trace.context import ACTIVE, literal
 from lanewise.trace.errors import captured_write
+from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.term import ELEMENTWISE
 from lanewise.trace.tracer import Tracer, apply, as_tracer
 from lanewise.types.element import BOOL, ElementType
@@ -14,10 +15,11 @@ from lanewise.types.promotion import is_same_kind_cast
 
 
 def in_dtype(name: str, tree: Any, dtype: ElementType) -> Any:
-    """`tree` with its arrays, masks aside, converted to `dtype`."""
+    """`tree` with its arrays converted to `dtype`. Beside other arrays, bools stay masks."""
+    has_numbers = any(type(leaf) is Tracer and leaf.type is not BOOL for leaf in leaves(tree))
 
     def convert(leaf: Any) -> Any:
-        if type(leaf) is not Tracer or leaf.type in (BOOL, dtype):
+        if type(leaf) is not Tracer or leaf.type is dtype or (leaf.type is BOOL and has_numbers):
             return leaf
         if not is_same_kind_cast(leaf.type, dtype):
             raise TypeError(
@@ -57,6 +59,9 @@ def write_results(name: str, results: Any, out: Any, where: Any) -> Any:
 
 
 def _write(name: str, value: Tracer, target: Any, mask: Tracer | None) -> Tracer:
+    if mask is not None:
+        whole = target if type(target) is Tracer else value
+        broadcast_shapes(f"{name}: `where`", (mask.term.shape, whole.term.shape))
     if target is None:
         zero = Tracer(value.trace, literal(0, value.type))
         return value if mask is None else apply(ELEMENTWISE["where"], (mask, value, zero))
@@ -65,7 +70,7 @@ def _write(name: str, value: Tracer, target: Any, mask: Tracer | None) -> Tracer
             raise captured_write()
         raise TypeError(f"{name}: `out` is {type(target).__name__}, but must be an array")
     old = target.to(target.type)
-    target.assign(value, name)
+    target.assign(value, f"{name}: `out`")
     if mask is not None:
-        target.assign(apply(ELEMENTWISE["where"], (mask, target, old)), name)
+        target.assign(apply(ELEMENTWISE["where"], (mask, target, old)), f"{name}: `where`")
     return target

@@ -7,7 +7,8 @@ sees the same captured values, random draws and whole-array shapes.
 from __future__ import annotations
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.calls.kernel import Kernel
+from lanewise.calls.nans import CHECKING
 from lanewise.ops.reductions.folding import reduce, scan
 from lanewise.runtime.threads import without_pool
 from lanewise.trace.inference import broadcast_shapes
@@ -88,7 +90,18 @@ def _kernel(recipe: bytes) -> Kernel:
     return Kernel(_Piece(recipe))
 
 
-@without_pool()
+@contextmanager
+def _as_task() -> Iterator[None]:
+    """Dask has the cores, and a NaN that one piece makes may be dropped by the next."""
+    token = CHECKING.set(False)
+    try:
+        with without_pool():
+            yield
+    finally:
+        CHECKING.reset(token)
+
+
+@_as_task()
 def run_recipe(recipe: bytes, *chunks: Any) -> Any:
     if any(isinstance(chunk, np.ma.MaskedArray) for chunk in chunks):
         raise TypeError("got a Dask array with masked chunks; use `dask.array.ma.filled` first")
@@ -127,12 +140,12 @@ def _merger(monoid: Monoid, axes: tuple[int, ...], is_last: bool) -> Kernel:
     return Kernel(_Merge(monoid, axes, is_last))
 
 
-@without_pool()
+@_as_task()
 def merge_states(monoid: Monoid, states: Any, axis: Any, keepdims: bool) -> Any:
     """One node of a reduction's tree, with the signature that `dask.array.reduction` asks for."""
     return _as_records(_merger(monoid, tuple(axis), False)(*_as_parts(states)))
 
 
-@without_pool()
+@_as_task()
 def finish_state(monoid: Monoid, state: Any) -> Any:
     return _merger(monoid, (), True)(*_as_parts(state))

@@ -49,7 +49,8 @@ class Masked(StandIn):
 
     @classmethod
     def fold(cls, function: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-        if function.__name__ not in _REDUCTIONS or len(stand_ins((args[1:], kwargs))):
+        is_simple = args and isinstance(args[0], Masked) and not stand_ins((args[1:], kwargs))
+        if function.__name__ not in _REDUCTIONS or not is_simple:
             raise cls.refusal(f"honour the mask in {function.__name__}", "Use `.filled(value)`.")
         return args[0].reduce_as_numpy(function.__name__, args[1:], kwargs)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lanewise.ir.primitives import clamp, is_nan, select
-from lanewise.ir.value import Value
+from lanewise.ir.primitives import clamp, greater, is_nan, select
+from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked, require
 from lanewise.ops.quantization.parameters import (
@@ -31,6 +31,7 @@ from lanewise.types.element import (
     UINT64,
     ElementType,
     element_type,
+    signed,
     unsigned,
 )
 from lanewise.types.encoding import encode
@@ -47,12 +48,13 @@ def _quantize(
     ratio: Value, zero_point: Value, qmin: Value, qmax: Value, *, ties: str, dtype: ElementType
 ) -> Value:
     exact = FLOAT64 if dtype.bits == 32 else ratio.type
-    zero, low, high = (each.to(exact) for each in (zero_point, qmin, qmax))
-    # Adding `shifter` rounds to even, and leaves the integer in the sum's low bits.
-    shifter = 1.5 * 2.0**exact.fraction_bits
-    steps = select(is_nan(ratio), 0, ratio) if ties == "even" else _nearest(ratio, ties)
-    shifted = clamp(steps.to(exact), low - zero, high - zero) + shifter
-    return (shifted.bits + zero_point.to(shifted.bits.type)).to(dtype)
+    zero, low, high = (each.to(signed(exact.bits)) for each in (zero_point, qmin, qmax))
+    # Adding `shifter` rounds to even. The bits of positive floats near it count like integers,
+    # and those further off at least keep their order.
+    shifter = constant(1.5 * 2.0**exact.fraction_bits, exact)
+    steps = ratio if ties == "even" else round(ratio, ties=ties)
+    shifted = select(is_nan(ratio), shifter, greater(steps.to(exact) + shifter, 0))
+    return clamp(shifted.bits + (zero - shifter.bits), low, high).to(dtype)
 
 
 @checked

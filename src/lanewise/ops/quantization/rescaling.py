@@ -14,6 +14,7 @@ from lanewise.ir.primitives import (
     multiply_high,
     rare,
     select,
+    shortcut,
     significand,
 )
 from lanewise.ir.value import Value, constant
@@ -112,10 +113,11 @@ def _requantize(
     wide = INT64 if dtype.bits == 32 else INT32
     general = convert(_ROUNDINGS[rounding](x, m, clamp(s, *_SHIFTS)), dtype=wide, saturate=True)
     usual, is_unusual = _scaled_down(x, m, s, rounding)
-    scaled = rare(is_unusual, general, usual.to(wide))
+    # Like `usual`, it is held to half of the range, so that adding the zero point cannot overflow.
+    general = clamp(general, int(wide.min) // 2, int(wide.max) // 2)
+    scaled = shortcut(is_unusual, general, rare(is_unusual, general, usual.to(wide)))
     zero, low, high = (each.to(wide) for each in (zero_point, qmin, qmax))
-    # Clamping comes first, so that the sum cannot overflow.
-    return (clamp(scaled, low - zero, high - zero) + zero).to(dtype)
+    return clamp(scaled + zero, low, high).to(dtype)
 
 
 @checked

@@ -95,14 +95,16 @@ class Kernel:
             return self.apply(*args, **kwargs)
         if foreign := handler(kinds):
             return foreign.call(self, args, kwargs)
+        dependencies = self.dependencies
         prepared = self.prepare(args, kwargs)
         traced, arrays, is_reused = self.specialise(NUMPY, *prepared)
         result = self.execute(NUMPY, traced, arrays)
-        if is_reused:
+        # Another thread may have changed a binding meanwhile, and new guards would not notice.
+        if is_reused and dependencies is self._dependencies:
             if self._replays is None:
                 self._replays = Replays(self.dispatch, self.floats_are_arrays)
                 setattr(self, "__call__", self._replays.entry)  # noqa: B010
-            self._replays.record(args, kwargs, prepared, traced, self.dependencies.guards)
+            self._replays.record(args, kwargs, prepared, traced, dependencies.guards)
         return result
 
     def run(self, library: Library, args: Arguments, kwargs: Keywords) -> Any:
@@ -118,7 +120,8 @@ class Kernel:
         )
         if np.ndarray in map(type, leaves(operands)) or not self.dependencies.is_pure:
             return args, kwargs
-        for kinds in ((list, np.number, np.bool_), (tuple, range), float, int):
+        # Only one kind does, since the others may be settings: an axis, a count, coefficients.
+        for kinds in (list, np.number, float, (tuple, range), np.bool_, int):
             if any(isinstance(arg, kinds) for arg in args):
                 return tuple(np.asarray(a) if isinstance(a, kinds) else a for a in args), kwargs
         return args, kwargs
@@ -129,7 +132,11 @@ class Kernel:
             kwargs.pop(name, None) if name in self.ufunc_keywords else None
             for name in _UFUNC_KEYWORDS
         )
-        results = self.compute(args, kwargs, None if dtype is None else element_type(dtype))
+        try:
+            element = None if dtype is None else element_type(dtype)
+        except TypeError as error:
+            raise TypeError(f"{self.__name__}: `dtype`: {error}") from None
+        results = self.compute(args, kwargs, element)
         return write_results(self.__name__, results, out, where)
 
     def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:

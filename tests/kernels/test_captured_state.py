@@ -99,6 +99,7 @@ def test_what_a_function_carries():
     assert_follows(lambda x: helper(x), lambda: helper.__kwdefaults__.update(b=2.0))
     assert_follows(lambda x: helper(x), lambda: setattr(helper, "__kwdefaults__", {"b": 3.0}))
     assert_follows(lambda x: bound(x), lambda: bound.keywords.update(b=5.0))
+    assert_follows(lambda x: bound(x), lambda: bound.keywords.update(a=7.0))
     assert_follows(lambda x: x * [helper][0].scale, lambda: setattr(helper, "scale", 2.0))
     assert_follows(lambda x: x * inner.scale, lambda: setattr(inner, "scale", 2.0))
     assert_follows(lambda x: helper(x), lambda: setattr(helper, "__code__", reloaded.__code__))

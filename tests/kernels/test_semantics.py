@@ -155,6 +155,22 @@ def test_an_update_keeps_the_type_and_shows_through_aliases():
     assert_identical(ours, theirs)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(np.zeros_like, np.copy, copy.copy, np.negative),
+        *(lambda z: z.astype("f4"), lambda z: np.where(z, z, 1), lambda z: z.sum().copy()),
+    ],
+)
+def test_a_0_d_array_is_updated_but_a_scalar_is_replaced(make):
+    def update(z):
+        total = alias = make(z)
+        total += 1
+        return alias
+
+    assert lw.kernel(update)(np.array(2.0)) == update(np.array(2.0))
+
+
 def test_an_update_that_numpy_refuses_is_refused():
     def halve(n):
         n *= 0.5

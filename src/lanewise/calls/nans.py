@@ -79,7 +79,7 @@ def _meets_nan(result: Term, value_of: Callable[[Term], Any]) -> Any:
     """For each element of `result`, whether any input that it is computed from is NaN."""
     meets: dict[Term, Any] = {}
     for term in postorder([result]):
-        found = (
+        found: Any = (
             np.isnan(value_of(term))
             if term.operation in _GIVEN and term.type.is_float
             else np.False_

@@ -134,7 +134,7 @@ def _record(
             # A fresh float, so that an argument is never taken for a literal in the code.
             return value * 1.0 if type(value) is float else value
         tracer = Tracer(trace, trace.input(value))
-        tracer.is_argument, tracer.is_weak = True, type(value) is WeakScalar
+        tracer.is_array, tracer.is_weak = True, type(value) is WeakScalar
         inputs.append((tracer, tracer.term))
         return tracer
 

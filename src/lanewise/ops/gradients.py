@@ -252,5 +252,5 @@ def _copy(x: Any) -> Any:
     if type(x) is not Tracer:
         return x
     twin = Tracer(x.trace, x.term)
-    twin.is_argument, twin.is_weak = True, x.is_weak
+    twin.is_array, twin.is_weak = True, x.is_weak
     return twin

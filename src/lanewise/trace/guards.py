@@ -152,6 +152,7 @@ class Dependencies:
         ]
 
     def _watch_items(self, namespace: dict[str, Any]) -> list[Any]:
+        self.guards.append((namespace.__len__, len(namespace)))  # Python shares small ints.
         return [self._watch(namespace, name) for name in namespace]
 
     def _watch(self, owner: Any, name: str) -> Any:

@@ -79,13 +79,13 @@ def _refused(problem: str, advice: str) -> Callable[..., NoReturn]:
 class Tracer:
     """An array whose elements are not known yet. An in-place update replaces its term."""
 
-    __slots__ = ("is_argument", "is_shared", "is_weak", "term", "trace")
+    __slots__ = ("is_array", "is_shared", "is_weak", "term", "trace")
     __array_priority__ = 10_000
 
     def __init__(self, trace: Trace, term: Term) -> None:
         self.trace = trace
         self.term = term
-        self.is_argument = False
+        self.is_array = False  # Whether it is an array even if 0-d, as a ufunc's result is not.
         self.is_shared = False  # Whether another tracer is a view of the same memory.
         self.is_weak = False  # Whether it promotes as a Python scalar.
         trace.live_tracers += 1
@@ -117,7 +117,11 @@ class Tracer:
     @property
     def is_immutable_scalar(self) -> bool:
         """NumPy gives 0-d results as scalars, which `+=` replaces instead of updating."""
-        return not (self.ndim or self.is_argument) and type(self.trace.promotion) is Promotion
+        return not (self.ndim or self.is_array) and type(self.trace.promotion) is Promotion
+
+    def as_array(self, is_array: bool = True) -> Tracer:
+        self.is_array = is_array
+        return self
 
     def __len__(self) -> int:
         if not self.shape:
@@ -205,7 +209,8 @@ class Tracer:
     )
     __array__ = _refused(
         "an array in a kernel cannot become a NumPy array",
-        "Drop the `np.asarray` or `np.array`; `x.astype(...)` changes its type.",
+        "Drop the `np.asarray` or `np.array`. If it indexes a captured array, or is stored in "
+        "one, pass that as an argument.",
     )
     __iter__ = __contains__ = _refused(
         "a kernel cannot iterate over an array",
@@ -222,7 +227,7 @@ class Tracer:
         load("lanewise.interop.indexing").write(self, index, value)
 
     def __copy__(self) -> Tracer:
-        return Tracer(self.trace, self.term)
+        return Tracer(self.trace, self.term).as_array(self.is_array)
 
     def __deepcopy__(self, memo: Any) -> Tracer:
         return self.__copy__()

@@ -84,7 +84,7 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True, casting: str = "unsafe")
         raise TypeError(f"astype: cannot cast {x.type} to {element} by the rule {casting!r}")
     converted: Tracer = cast(x, element)
     if copy or element is not x.type:
-        return converted
+        return converted.as_array(x.is_array)
     if x.term.operation is not INPUT:
         x.term = converted.term  # The same array, but an explicit cast rounds a 16-bit float.
     return x
@@ -92,7 +92,7 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True, casting: str = "unsafe")
 
 @spells("copy")
 def copy(a: Tracer, order: str = "K") -> Tracer:
-    return a.to(a.type)
+    return a.to(a.type).as_array()
 
 
 @spells("full_like")
@@ -102,7 +102,7 @@ def full_like(
     a = operand(a)
     element = a.type if dtype is None else as_type(dtype)
     value: Tracer = cast(operand(fill_value), element)
-    return value.broadcast_to(a.shape if shape is None else _as_shape(shape))
+    return value.broadcast_to(a.shape if shape is None else _as_shape(shape)).as_array()
 
 
 @spells("zeros_like", "empty_like")

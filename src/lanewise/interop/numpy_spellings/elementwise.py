@@ -83,7 +83,7 @@ def where(condition: Any, *branches: Any) -> Any:
             "a kernel cannot find the indices at which a condition holds",
             "Use the condition itself, as in `np.where(mask, a, b)` or `y[mask] = f(x[mask])`.",
         )
-    return lw.where.apply(condition, *branches)
+    return lw.where.apply(condition, *branches).as_array()
 
 
 @spells("clip")
@@ -166,7 +166,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         if operand(condition).type is not BOOL:
             raise TypeError(f"select: a condition is {operand(condition).type}, but must be bool")
         result = lw.where(condition, choice, result)
-    return result
+    return result.as_array()
 
 
 @spells("piecewise")

@@ -51,7 +51,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "clip": clip_method,
     "conj": arrays.real,
     "conjugate": arrays.real,
-    "copy": arrays.copy,
+    "copy": lambda x, order="C": x.__copy__(),
     "cumsum": reductions.cumsum,
     "fill": _fill,
     "flatten": lambda x: arrays.copy(arrays.ravel(arrays.copy(x))),

@@ -107,7 +107,8 @@ def _promote_variables(ir: Any, machine: Any) -> None:
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
     """One that is replaced lives on for as long as any of its libraries."""
-    return llvm().create_lljit_compiler(_machine("", host_target().cpu))
+    # LLVM's older linker maps each section by itself, and aborts if two land 2 GB apart.
+    return llvm().create_lljit_compiler(_machine("", host_target().cpu), use_jit_link=True)
 
 
 class MachineCode:

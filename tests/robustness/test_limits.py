@@ -105,3 +105,36 @@ def test_flush_to_zero_changes_nothing_and_is_left_as_found(run_script):
                 assert (result.view("int32") == tiny.view("int32")[0]).all()
             assert is_flushing()
     """)
+
+
+@pytest.mark.parametrize("view", ["base.T", "base[:, :3]"])
+def test_many_awkward_operands_fit_a_small_stack(run_script, view):
+    run_script(f"""
+        base = np.arange(256.0 * 256).reshape(256, 256)
+        total, operands = lw.kernel(lambda *arrays: sum(arrays)), [{view}] * 30
+        out = total(*operands, out=np.empty(operands[0].shape))
+        out[:] = 0
+        threading.stack_size(256 << 10)
+        thread = threading.Thread(target=total, args=operands, kwargs={{"out": out}})
+        thread.start()
+        thread.join()
+        assert (out == 30 * operands[0]).all()
+    """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on how Linux places mappings")
+def test_compiling_when_the_free_pages_lie_far_apart(run_script):
+    """Code reaches its constants by 32-bit offsets, so huge arrays must never come between."""
+    run_script("""
+        import mmap
+
+        def reserve(size):
+            return mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0)
+
+        lw.exp(np.ones(3))
+        plugs = [reserve(mmap.PAGESIZE) for _ in range(30_000)]
+        pairs = [(reserve(mmap.PAGESIZE), reserve((3 << 30) + mmap.PAGESIZE)) for _ in range(64)]
+        for page, _ in pairs:
+            page.close()
+        assert lw.sum(np.arange(9)) == 36 and lw.exp2(np.float32([3])) == 8
+    """)

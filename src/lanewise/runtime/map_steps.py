@@ -22,6 +22,8 @@ _SHORT_ROW = 6
 _CROSS_FROM = 16
 _JOIN_FROM_ROWS = 16
 _STAGED: dict[Pattern, Pattern] = {"dense": "rows", "uniform": "column"}
+_MAX_STAGED = 8
+"""Each staged operand takes up to 16 KB of the stack, of which a thread may have little."""
 _UNBOUNDED = 2**62
 _CACHE_LINE = 64
 _STREAM_FROM_BYTES = 32 << 20
@@ -87,11 +89,10 @@ def _nests(
             for offsets, block, across in _split(axes[pair[0]], BLOCK)
         ]
     for offsets, nest in nests:
-        yield (
-            offsets,
-            nest,
-            tuple(_access(kind, nest, k, k < reads) for k, kind in enumerate(kinds)),
-        )
+        each = [_access(kind, nest, k, k < reads) for k, kind in enumerate(kinds)]
+        for k in [k for k, access in enumerate(each) if access.pattern == "crossed"][_MAX_STAGED:]:
+            each[k] = Access(kinds[k].type, "strided")
+        yield offsets, nest, tuple(each)
 
 
 def _split(axis: Axis, size: int) -> Iterator[tuple[tuple[int, ...], Axis, Axis]]:
@@ -119,7 +120,8 @@ def _joined_accesses(
                 return None
             access = Access(kind.type, _STAGED[access.pattern])
         accesses.append(access)
-    return tuple(accesses)
+    staged = sum(access.pattern in _STAGED.values() for access in accesses)
+    return tuple(accesses) if staged <= _MAX_STAGED else None
 
 
 def _access(kind: Buffer, nest: Sequence[Axis], k: int, is_read: bool) -> Access:

@@ -141,8 +141,9 @@ def lookup(table: Sequence[Number], index: Value, element: ElementType) -> Value
     if len(table) & (len(table) - 1) or index.type.bits != element.bits:
         raise ValueError("a table has 2^k entries, each as wide as its index")
     entries = tuple(encode(entry, element) for entry in table)
-    if len(set(entries)) == 1:
-        return Value(Node("constant", (), element, entries[0]))
+    if len(set(entries)) == 1 or index.node.number is not None:
+        entry = entries[int(index.node.number or 0) % len(entries)]
+        return Value(Node("constant", (), element, entry))
     index = _without_sign_fill(index, len(table)).view(signed(element.bits))
     return Value(Node("lookup", (index.node,), element, entries))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from functools import reduce
 
 from lanewise.approx.coefficients.logarithm import LOG2_OFFSETS, LOG2_SERIES
@@ -20,6 +21,7 @@ from lanewise.ir.primitives import (
     is_nan,
     is_not_positive_normal,
     ldexp,
+    lookup,
     rare,
     select,
     shortcut,
@@ -73,18 +75,31 @@ def _with_special_cases(
 ) -> Value:
     """x^y from a `magnitude` that is right wherever its `logarithm` is within `reach` of 0."""
     special = _with_sign(x, y, select(abs(logarithm) < reach, magnitude, _limit(x, y)))
-    products = {4: _fourth_power(x), 3: _cube(x), 2: x * x}
-    for degree, power in products.items():
+    root = select(x == -math.inf, math.inf, sqrt(x + 0))  # The sum makes -0.0 positive.
+    simple = {2: x * x, 3: _cube(x), 4: _fourth_power(x), 0.5: root, -1: 1 / x}
+    for degree, power in simple.items():
         special = rare(y == degree, power, special)
-    # Two tests on bits, which cost less than five on floats: whether y is 2, 3, 4 or 6, and
-    # whether x is negative or the logarithm out of range.
-    word = unsigned(x.type.bits)
-    is_small = y.bits & ~(3 << (x.type.fraction_bits - 1)) == encode(2, x.type)
-    is_unusual = copysign(logarithm, x).view(word) >= encode(reach, x.type)
-    result = rare(is_small | is_unusual, special, magnitude)
-    for degree, power in ({0: constant(1, x.type), 1: x} | products).items():
-        result = shortcut(y == degree, power, result)
-    return result
+    # One test on bits tells whether x is negative or the logarithm out of range.
+    is_unusual = copysign(logarithm, x).view(unsigned(x.type.bits)) >= encode(reach, x.type)
+    general = rare(_is_among(y, simple) | is_unusual, special, magnitude)
+    # An error under 1 ULP leaves the general path no choice at exponents of 0 and 1.
+    return _with_shortcuts(y, simple | {0: constant(1, x.type), 1: x}, general)
+
+
+def _is_among(y: Value, degrees: Collection[float]) -> Value:
+    """One comparison, for degrees that differ in the three bits around the exponent's last."""
+    place = y.type.fraction_bits - 1
+    slots = {encode(degree, y.type) >> place & 7: degree for degree in degrees}
+    return y == lookup([slots.get(i, math.nan) for i in range(8)], y.bits >> place, y.type)
+
+
+def _with_shortcuts(y: Value, powers: dict[float, Value], general: Value) -> Value:
+    """`general`, which is `powers[y]` if y is among them. Any other fixed y costs one test."""
+    (first, quick), *rest = powers.items()
+    is_listed = y == first
+    for degree, power in rest:
+        quick, is_listed = shortcut(y == degree, power, quick), is_listed | (y == degree)
+    return shortcut(is_listed, quick, general)
 
 
 def _limit(x: Value, y: Value) -> Value:

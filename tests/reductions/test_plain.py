@@ -145,3 +145,40 @@ def test_any_and_allclose_stop_early():
     """Reading all of it would take many minutes."""
     endless = np.broadcast_to(np.arange(1000.0), (10**9, 1000))
     assert lw.any(endless) and not lw.allclose(endless, 0)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int32", "float32", "float64"])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_of_many_ties_wins_in_every_layout(name, dtype):
+    for x, axis in layouts("int16", 0, 3000):
+        if not isinstance(axis, tuple):
+            x = (x > 2990 if name == "argmax" else x > 9) if dtype == "bool" else x // 24
+            x = x.astype(dtype)
+            assert_array_equal(getattr(lw, name)(x, axis), getattr(np, name)(x, axis), strict=True)
+
+
+def test_a_search_in_pieces_finds_the_first_winner():
+    x = np.zeros(3_000_001, bool)
+    for position in (3_000_000, 2_000_000, 700_000, 5):
+        x[position] = True
+        assert lw.argmax(x) == lw.argmin(~x) == position
+        assert lw.argmax(np.where(x, np.nan, 1)) == position
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_long_integer_scan(reverse):
+    x = np.random.default_rng(0).integers(-(2**62), 2**62, (2, 300_007))
+    order = slice(None, None, -1 if reverse else 1)
+    assert_array_equal(lw.cumsum(x, 1, reverse=reverse), np.cumsum(x[:, order], 1)[:, order])
+
+
+def test_negative_zero_is_the_smaller_in_every_layout():
+    for x, axis in layouts("float32", -1, 1):
+        zeros = x * 0
+        assert_array_equal(np.signbit(lw.max(zeros, axis)), np.signbit(zeros).all(axis))
+        assert_array_equal(np.signbit(lw.min(zeros, axis)), np.signbit(zeros).any(axis))
+
+
+def test_a_constant_row_gives_std_a_gradient_of_zero():
+    x = np.array([[2.0, 2.0], [1.0, 3.0]])
+    assert_array_equal(lw.grad(lambda x: lw.std(x, 1))(x), [[0, 0], [-0.5, 0.5]])

@@ -65,8 +65,9 @@ class Strip:
         """`lanes` elements from element `i` on. With a `count`, only that many are touched."""
         address = self.address(i)
         if self._pattern == "index":
-            steps = integers(self._function, "i64", range(lanes)) * splat(self._stride, lanes)
-            return splat(address.cast("ptrtoint", "i64"), lanes) + steps
+            stride = splat(self._stride.cast("trunc", self._memory), lanes)
+            steps = integers(self._function, self._memory, range(lanes)) * stride
+            return splat(address.cast("ptrtoint", self._memory), lanes) + steps
         if self._pattern == "uniform":
             return from_memory(splat(address.load(self._memory, _UNALIGNED), lanes), self._type)
         if count is None:

@@ -54,6 +54,8 @@ class Fold:
     """Like `absorb` four times, but quicker. Its "element" leaves are numbered straight on."""
     is_wanted: Node | None = None
     """One of `elements`, the same all along the axes. Where it is false, any state will do."""
+    in_order: Fold | None = None
+    """A quicker fold, if each state absorbs rising indices. It settles only later positions."""
 
 
 def fold_leaves(name: str, like: Sequence[Node], first: int = 0) -> tuple[Node, ...]:
@@ -82,6 +84,7 @@ def merging(fold: Fold, first: int) -> Fold:
         fold,
         elements=fold_leaves("argument", state, first),
         is_wanted=None,
+        in_order=None,
         absorb=combined(state, a),
         absorb_four=combined(state, combined(combined(a, b), combined(c, d))),
     )

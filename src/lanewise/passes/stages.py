@@ -9,7 +9,7 @@ in both.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from lanewise.ir.node import Node, common_arguments, postorder
@@ -22,6 +22,9 @@ from lanewise.trace.graph import Graph
 from lanewise.trace.monoid import Gated, Monoid, State
 from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Elementwise, Options, Term
 from lanewise.types.element import BOOL, ElementType
+
+_Accumulator = tuple[Monoid, tuple[Node, ...]]
+"""A monoid and its operands."""
 
 _WORTH_STORING = 12
 """In primitives. Fewer are quicker to compute again than to store and load."""
@@ -159,19 +162,30 @@ def _inherited_home(
 
 def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
     """The product of the terms' monoids. Their results are left in `lowering.folded`."""
-    sharing: dict[tuple[Monoid, tuple[Node, ...]], list[Term]] = {}
+    sharing: dict[_Accumulator, list[Term]] = {}
     for term in terms:
         operands = tuple(lowering.carried(whole(arg)).node for arg in term.args)
         sharing.setdefault((term.detail.monoid.accumulator, operands), []).append(term)
-    width = sum(len(operands) for _, operands in sharing)
+    fold, states = _product(list(sharing))
+    for state, results in zip(states, sharing.values(), strict=True):
+        lowering.folded |= {term: term.detail.monoid.finish(state) for term in results}
+    if all(monoid.in_order is monoid for monoid, _ in sharing):
+        return fold
+    in_order, _ = _product([(monoid.in_order, operands) for monoid, operands in sharing])
+    return replace(fold, in_order=in_order)
 
+
+def _product(factors: Sequence[_Accumulator]) -> tuple[Fold, list[State]]:
+    """One fold that runs them all, and each one's share of its state."""
+    width = sum(len(operands) for _, operands in factors)
+    states: list[State] = []
     elements: list[Node] = []
     identity: list[Node] = []
     absorb: list[Node] = []
     absorb_four: list[Node] = []
     combine: list[Node] = []
     settled: list[Value | None] = []
-    for (monoid, operands), results in sharing.items():
+    for monoid, operands in factors:
         start = _nodes(monoid.identity())
         state, later = (_leaves(name, start, len(identity)) for name in ("state", "later"))
         steps = [_leaves("element", operands, len(elements) + k * width) for k in range(4)]
@@ -181,9 +195,9 @@ def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
         absorb_four += _nodes(monoid.absorb(state, *steps))
         combine += _nodes(monoid.combine(state, later))
         settled.append(monoid.is_settled(state))
-        lowering.folded |= {term: term.detail.monoid.finish(state) for term in results}
-    gates = {operands[-1] if isinstance(monoid, Gated) else None for monoid, operands in sharing}
-    return Fold(
+        states.append(state)
+    gates = {operands[-1] if isinstance(monoid, Gated) else None for monoid, operands in factors}
+    fold = Fold(
         tuple(elements),
         tuple(identity),
         tuple(absorb),
@@ -192,6 +206,7 @@ def _lower_folds(terms: Sequence[Term], lowering: Lowering) -> Fold:
         tuple(absorb_four),
         gates.pop() if len(gates) == 1 else None,
     )
+    return fold, states
 
 
 def _all(conditions: Sequence[Value | None]) -> Node | None:

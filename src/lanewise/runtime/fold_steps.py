@@ -32,7 +32,7 @@ from lanewise.runtime.fold_work import (
 from lanewise.runtime.layout import Layout, memory_order, merged_axes
 from lanewise.runtime.map_steps import LoopCall
 from lanewise.runtime.plan import PlacedStage
-from lanewise.types.element import BOOL, ElementType
+from lanewise.types.element import INT64, ElementType
 
 _FEW_LANES = 8
 """An axis shorter than this wastes too much of a vector."""
@@ -45,7 +45,10 @@ _TASKS = 256
 _TASK_ELEMENTS = 16_384
 _TASK_STEPS = 128
 """A piece has at least this many elements and steps."""
+_SEARCH_BYTES = 256 << 10
+"""A search has longer pieces, since each is slow until it has met a good candidate."""
 _LONG_SCAN = 256
+_ROW_SCAN_PIECE = 1 << 16
 _LONGEST_SCAN_PIECE = 1024
 _NANOSECONDS_PER_ROW = 4
 _NANOSECONDS_PER_BYTE_COMPUTED = 0.0014
@@ -92,9 +95,14 @@ class _Planner:
 
     def reduction(self, work: Work, folds_innermost: bool) -> Iterator[LoopCall]:
         work, method = _arranged(work, folds_innermost)
+        in_order = work.fold.in_order if work.is_in_order else None
+        work = replace(work, fold=in_order or work.fold)
+        if not work.parked:
+            work = work.with_narrow_indices()
         outputs, steps = size_of(work.kept), size_of(work.folded)
         width = 1 if method == "rows" else min(outputs, _STRIP)
-        fewest_steps = max(_TASK_ELEMENTS // width, _TASK_STEPS, width // 8)
+        fewest = _SEARCH_BYTES // work.start[0].type.itemsize if in_order else _TASK_ELEMENTS
+        fewest_steps = max(fewest // width, _TASK_STEPS, width // 8)
         tasks = min(_TASKS * width // outputs, steps // fewest_steps)
         if tasks < 2 or self.layouts is None:
             yield self.call(work, method)
@@ -109,8 +117,9 @@ class _Planner:
         pieces = -(-work.folded[cut].length // length)
         states = self.states(work, pieces)
         partial = unfinished(work, states)
-        if method == "rows" and work.fold.is_settled:
-            flags = self.scratch([BOOL], work.kept, 1)
+        pieces_interleave = cut < len(work.folded) - 1
+        if method == "rows" and work.fold.is_settled and not (in_order and pieces_interleave):
+            flags = self.scratch([INT64], work.kept, 1)
             yield self.call(clearing(work, flags), "columns")
             partial = replace(beside(partial, flags, len(partial.operands)), has_flag=True)
         for piece in in_pieces(partial, cut, length, steps_of(partial, states)):
@@ -128,11 +137,14 @@ class _Planner:
     def scan(self, work: Work) -> Iterator[LoopCall]:
         """With too few lanes, pieces of the axis are the lanes. Each starts from the sum before."""
         work, steps = replace(work, kept=_lanes_first(work.kept, _FEW_LANES)), size_of(work.folded)
-        if steps < _LONG_SCAN or (work.kept and work.kept[0].length >= _FEW_LANES):
-            yield self.call(work, "scan")
+        method: Method = "row scan" if _suits_row_scan(work) else "scan"
+        long = 4 * _ROW_SCAN_PIECE if method == "row scan" else _LONG_SCAN
+        if steps < long or (work.kept and work.kept[0].length >= _FEW_LANES):
+            yield self.call(work, method)
             return
         # An odd multiple of four, so that the lanes' addresses fall in different cache sets.
         length = min(math.isqrt(steps), _LONGEST_SCAN_PIECE) & -(2 * QUAD) | QUAD
+        length = _ROW_SCAN_PIECE if method == "row scan" else length
         states = self.states(work, steps // length + 1)
 
         totals = unfinished(work, states)
@@ -154,7 +166,7 @@ class _Planner:
         start = fold_leaves("argument", work.start, work.reads)
         resumed = replace(beside(work, states, work.reads), start=start)
         for piece in in_pieces(resumed, 0, length, steps_of(resumed, states)):
-            yield self.call(replace(piece, kept=_lanes_first(piece.kept, _FEW_LANES)), "scan")
+            yield self.call(replace(piece, kept=_lanes_first(piece.kept, _FEW_LANES)), method)
 
     def states(self, work: Work, pieces: int) -> Scratch:
         return self.scratch([node.type for node in work.start], work.kept, pieces)
@@ -188,7 +200,7 @@ class _Planner:
         )
         buffers, offsets = [o.buffer for o in operands], [o.offset for o in operands]
         outputs = size_of(kept)
-        grain = 1 if method == "rows" else 16 if any(map(is_transposed, across, along)) else 256
+        grain = 1 if loop.is_by_rows else 16 if any(map(is_transposed, across, along)) else 256
         nanoseconds = outputs * (size_of(folded) * per_element + per_output)
         return LoopCall(
             loop, fold_words(buffers, offsets, folded, kept), outputs, grain, nanoseconds
@@ -203,11 +215,11 @@ def _timed(loop: FoldLoop) -> tuple[FoldLoop, float, float]:
         for nodes in (loop.body, postorder(loop.values))
     )
     for node in leaves(loop.fold.elements, "argument"):
-        access = (loop.along if loop.method == "rows" else loop.across)[node.attribute]
+        access = (loop.along if loop.is_by_rows else loop.across)[node.attribute]
         if access.pattern not in ("uniform", "index"):
             per_element += node.type.itemsize * _NANOSECONDS_PER_BYTE_READ
             per_element += _NANOSECONDS_PER_SCATTERED_ELEMENT * (access.pattern != "dense")
-    return loop, per_element, per_output + _NANOSECONDS_PER_ROW * (loop.method == "rows")
+    return loop, per_element, per_output + _NANOSECONDS_PER_ROW * loop.is_by_rows
 
 
 def _arranged(work: Work, folds_innermost: bool) -> tuple[Work, Method]:
@@ -218,6 +230,13 @@ def _arranged(work: Work, folds_innermost: bool) -> tuple[Work, Method]:
     if (steps > _SHORT_ROW and not is_kept_dense) or lanes < min(steps, _FEW_LANES):
         return replace(work, folded=folded), "rows"
     return replace(work, folded=folded, kept=kept), "columns"
+
+
+def _suits_row_scan(work: Work) -> bool:
+    """Whether the state is of integers, and the results lie densely along a long enough axis."""
+    if size_of(work.folded) < 2 * _FEW_LANES or any(n.type.is_float for n in work.start):
+        return False
+    return work.folded[0].strides[-1] == work.operands[-1].type.itemsize
 
 
 def _lanes_first(axes: Sequence[Axis], enough: int) -> Sequence[Axis]:

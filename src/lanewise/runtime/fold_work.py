@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from lanewise.codegen.access import Access
 from lanewise.codegen.nest import Axis
-from lanewise.ir.node import Node, constant_node
-from lanewise.passes.program import Fold, fold_leaves
-from lanewise.types.element import BOOL, ElementType
+from lanewise.ir.node import Node, constant_node, postorder
+from lanewise.passes.program import Fold, fold_leaves, substituted
+from lanewise.types.element import INT32, INT64, ElementType
 
 
 class Operand(NamedTuple):
@@ -40,6 +41,30 @@ class Work:
     @property
     def reads(self) -> int:
         return len(self.operands) - len(self.values)
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether there are indices, and each rises as the folded axes are walked."""
+        indices = [k for k, operand in enumerate(self.operands) if operand.is_index]
+        return bool(indices) and all(
+            outer.strides[k] >= inner.length * inner.strides[k]
+            for k in indices
+            for inner, outer in pairwise(self.folded)
+        )
+
+    def with_narrow_indices(self) -> Work:
+        """An index that is only ever used as an int32 is counted in int32."""
+        nodes = postorder([*self.fold.elements, *self.values])
+        operands, narrow = list(self.operands), {}
+        for k, operand in enumerate(operands):
+            wide = Node("argument", (), INT64, k)
+            cut = Node("convert", (wide,), INT32)
+            users = {node for node in nodes if wide in node.args}
+            if operand.is_index and users == {cut} and wide not in self.fold.elements:
+                operands[k] = operand._replace(type=INT32)
+                narrow[cut] = Node("argument", (), INT32, k)
+        fold = replace(self.fold, elements=substituted(self.fold.elements, narrow))
+        return replace(self, fold=fold, values=substituted(self.values, narrow), operands=operands)
 
     def moved(self, axis: Axis, steps: int) -> Work:
         """The same work, starting so many steps along `axis`."""
@@ -98,10 +123,10 @@ def steps_of(work: Work, scratch: Scratch) -> tuple[int, ...]:
 
 
 def clearing(work: Work, flags: Scratch) -> Work:
-    """Work that writes False to `flags`, as the fold of no elements."""
-    false = (constant_node(False, BOOL),)
-    nothing = Fold(false, false, false, false, None, false)
-    return Work(nothing, false, false, flags.operands, [], flags.kept)
+    """Work that writes a number above every address to `flags`, as the fold of no elements."""
+    top = (constant_node(int(INT64.max), INT64),)
+    nothing = Fold(top, top, top, top, None, top)
+    return Work(nothing, top, top, flags.operands, [], flags.kept)
 
 
 def size_of(axes: Sequence[Axis]) -> int:

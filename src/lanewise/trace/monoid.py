@@ -54,6 +54,11 @@ class Monoid(ABC):
         """Monoids with the same accumulator and operands differ only in `finish`."""
         return self
 
+    @property
+    def in_order(self) -> Monoid:
+        """The same but quicker, for a loop in which each state absorbs its positions in C order."""
+        return self
+
 
 class Over(NamedTuple):
     """The `detail` of a `REDUCE` or `SCAN` term."""

@@ -12,7 +12,7 @@ from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves
 from lanewise.codegen.instructions.x86 import Avx2
 from lanewise.codegen.map_loop import load_scalars
 from lanewise.codegen.nest import Nest
-from lanewise.codegen.vectors import from_bits
+from lanewise.codegen.vectors import from_bits, lanes_of
 from lanewise.ir.node import Node, postorder
 from lanewise.passes.expand import expand
 from lanewise.passes.program import fold_leaves
@@ -45,7 +45,7 @@ class Emitter:
         ]
 
         # What is stored at every position, and the operands that it goes to.
-        stored = loop.values if loop.method == "scan" else (loop.parked,) if loop.parked else ()
+        stored = loop.values if loop.scans else (loop.parked,) if loop.parked else ()
         first = self.first_write - bool(loop.parked)
         self.stores = slice(first, first + len(stored))
         repeated = self.fold.elements + stored
@@ -67,7 +67,7 @@ class Emitter:
             count = (columns - position.value % columns).min(end - position.value).min(self.width)
             starts = self.nest.locate(position.value, self.table[0])
             self.fold_strip(starts, count)
-            if self.loop.method != "scan":
+            if not self.loop.scans:
                 self.finish(starts, count)
             position.value += count
 
@@ -167,6 +167,10 @@ class Emitter:
         for step, element in enumerate(elements):
             known |= bind(fold_leaves("element", self.fold.elements, step * len(element)), element)
         return self.evaluate(roots, known, self.lanes)
+
+    def combined(self, earlier: Sequence[Register], later: Sequence[Register]) -> list[Register]:
+        known = bind(self.state, earlier) | bind(fold_leaves("later", self.state), later)
+        return self.evaluate(self.fold.combine, known, lanes_of(earlier[0]))
 
 
 def bind(nodes: Sequence[Node], registers: Sequence[Register]) -> Known:

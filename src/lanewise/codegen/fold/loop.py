@@ -13,6 +13,7 @@ from lanewise.codegen.builder import Module
 from lanewise.codegen.evaluate import leaves
 from lanewise.codegen.fold.columns import Columns
 from lanewise.codegen.fold.quads import QUAD
+from lanewise.codegen.fold.row_scans import RowScans
 from lanewise.codegen.fold.rows import Rows
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Axis, nest_words
@@ -20,7 +21,7 @@ from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 from lanewise.passes.program import Fold
 
-Method = Literal["rows", "columns", "scan"]
+Method = Literal["rows", "columns", "scan", "row scan"]
 
 _FEW_NODES = 16
 ROW_BYTES = 64
@@ -39,9 +40,9 @@ def fold_words(
 class FoldLoop:
     """Folds a range of the positions of the kept axes.
 
-    By "rows", vectors lie along the first folded axis. By "columns", and in a "scan", they lie
-    across the first kept axis, and each lane is an output of its own. The operands are the
-    reads, then the writes, then the flag if there is one.
+    By "rows", and in a "row scan", vectors lie along the first folded axis. By "columns", and in
+    a "scan", they lie across the first kept axis, and each lane is an output of its own. The
+    operands are the reads, then the writes, then the flag if there is one.
     """
 
     target: Target
@@ -55,12 +56,20 @@ class FoldLoop:
     parked: Node | None = None
     """A value to leave in the last read at each position."""
     has_flag: bool = False
-    """Whether a bool tells the pieces of one row that another has settled the result."""
+    """Whether a word tells the pieces of one row that an earlier one has settled the result."""
+
+    @property
+    def scans(self) -> bool:
+        return self.method in ("scan", "row scan")
+
+    @property
+    def is_by_rows(self) -> bool:
+        return self.method in ("rows", "row scan")
 
     @cached_property
     def body(self) -> list[Node]:
         """What is computed for each element."""
-        roots = [*self.fold.elements, *self.fold.absorb, *self.values * (self.method == "scan")]
+        roots = [*self.fold.elements, *self.fold.absorb, *self.values * self.scans]
         return postorder(expand(roots, self.target.lacks), common_arguments)
 
     @property
@@ -70,10 +79,18 @@ class FoldLoop:
 
     @cached_property
     def lanes(self) -> int:
+        if self.method == "row scan":
+            return max(self.target.register_bytes // 8, QUAD)
         if self.method != "rows":
             per_register = self.target.register_bytes // max(self._widest_read(self.across), 4)
             return max(self.target.tile(self.body)[0], per_register, QUAD)
-        computed = (n for n in postorder(self.fold.elements) if n.primitive != "scalar")
+        indices = [
+            n
+            for n in leaves(self.fold.elements, "argument")
+            if self.along[n.attribute].pattern == "index"
+        ]
+        nodes = postorder(self.fold.elements)
+        computed = (n for n in nodes if n.primitive != "scalar" and n not in indices)
         widest = max((node.type.itemsize for node in computed), default=1)
         return ROW_BYTES // max(self._widest_read(self.along), widest // 2)
 
@@ -85,5 +102,5 @@ class FoldLoop:
     def module(self) -> Module:
         module = Module(self.target.attributes)
         with module.define("void", "loop", LOOP_PARAMETERS) as function:
-            (Rows if self.method == "rows" else Columns)(self, function).emit()
+            {"rows": Rows, "row scan": RowScans}.get(self.method, Columns)(self, function).emit()
         return module

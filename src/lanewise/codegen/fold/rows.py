@@ -9,9 +9,8 @@ from lanewise.codegen.builder import Register, Variable
 from lanewise.codegen.fold.emitter import Emitter, Known, assign, bind, prefetch, values_of
 from lanewise.codegen.fold.quads import QUAD
 from lanewise.codegen.vectors import shuffle
-from lanewise.passes.program import fold_leaves
 
-_UNORDERED = "monotonic, align 1"
+_UNORDERED = "monotonic, align 8"
 _NEAR, _FAR = 8 << 10, 32 << 10
 """How far ahead to prefetch. A loop that computes much fetches the whole next block of rows."""
 
@@ -21,25 +20,42 @@ class Rows(Emitter):
         function = self.function
         with function.counting(0, count) as row:
             own = [strip.address(row) for strip in self.strips(starts)]
-            state = list(map(function.variable, self.evaluate(self.fold.identity, {}, self.lanes)))
-            is_open = function.variable(function.constant("i1", 1))
             if self.loop.has_flag:
-                is_open.value = function.emit(
-                    "i8", f"load atomic i8, {own[-1]} {_UNORDERED}"
-                ).equals(0)
-            with function.when(is_open.value), self.runs(own) as addresses:
-                operands = zip(self.loop.along, addresses, self.step_strides, strict=True)
-                strips = [Strip(self.loop.target, *operand) for operand in operands]
-                steady = [strips[node.attribute].load(0, self.lanes) for node in self.steady]
-                known = self.constants | bind(self.steady, steady)
-                self.hoist(known)
-                with self.if_wanted(known):
-                    self.run(strips, known, state, is_open)
-            if self.loop.has_flag:
-                with function.when(~is_open.value):
-                    function.do(f"store atomic i8 1, {own[-1]} {_UNORDERED}")
-            for part, merged in zip(self.stack, self.merged(values_of(state)), strict=True):
-                part.store(row, merged)
+                self.fold_piece(row, own)
+            else:
+                self.fold_row(row, own)
+
+    def fold_piece(self, row: Register, starts: Sequence[Register]) -> None:
+        """The flag names a piece that has settled, by where its state goes. Later ones give up."""
+        function, flag = self.function, starts[-1]
+        piece = starts[self.first_write].cast("ptrtoint", "i64")
+        settled = function.emit("i64", f"load atomic i64, {flag} {_UNORDERED}")
+        for is_needed in function.either(piece < settled):
+            if not is_needed:
+                self.keep(row, self.evaluate(self.fold.identity, {}, 1))
+                continue
+            with function.when(~self.fold_row(row, starts)):
+                function.do(f"store atomic {piece}, {flag} {_UNORDERED}")
+
+    def fold_row(self, row: Register, starts: Sequence[Register]) -> Register:
+        """Gives whether the state is still open, rather than settled."""
+        function = self.function
+        state = list(map(function.variable, self.evaluate(self.fold.identity, {}, self.lanes)))
+        is_open = function.variable(function.constant("i1", 1))
+        with self.runs(starts) as addresses:
+            operands = zip(self.loop.along, addresses, self.step_strides, strict=True)
+            strips = [Strip(self.loop.target, *operand) for operand in operands]
+            steady = [strips[node.attribute].load(0, self.lanes) for node in self.steady]
+            known = self.constants | bind(self.steady, steady)
+            self.hoist(known)
+            with self.if_wanted(known):
+                self.run(strips, known, state, is_open)
+        self.keep(row, self.merged(values_of(state)))
+        return is_open.value
+
+    def keep(self, row: Register, state: Sequence[Register]) -> None:
+        for part, value in zip(self.stack, state, strict=True):
+            part.store(row, value)
 
     def run(
         self, strips: Sequence[Strip], known: Known, state: list[Variable], is_open: Variable
@@ -88,11 +104,10 @@ class Rows(Emitter):
 
     def merged(self, state: list[Register]) -> list[Register]:
         """All lanes' states combined into one, by halves."""
-        half, later = self.lanes, fold_leaves("later", self.state)
+        half = self.lanes
         while half := half // 2:
             # LLVM cannot compile all arithmetic on one-lane vectors, so the last step has two.
             picks = [range(k, k + half) if half > 1 else (k, k) for k in (0, half)]
             low, high = ([shuffle(x, x, lanes) for x in state] for lanes in picks)
-            known = bind(self.state, low) | bind(later, high)
-            state = self.evaluate(self.fold.combine, known, max(half, 2))
+            state = self.combined(low, high)
         return [shuffle(x, x, [0]) for x in state]

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from lanewise.ir.primitives import is_nan, lesser, select
-from lanewise.ir.value import Value, constant
+from lanewise.ir.value import Value
 from lanewise.ops.comparison import distance, equal, isclose, not_equal
 from lanewise.ops.definition import builtin, op, operand
 from lanewise.ops.reductions import extremes, sums
 from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed, type_of
 from lanewise.ops.signatures import COMPARISON
-from lanewise.trace.monoid import Monoid, State, parts
+from lanewise.trace.monoid import parts
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, FLOAT64, INT64, ElementType, signed
@@ -106,27 +106,6 @@ def _rank(x: Value, element: ElementType) -> Value:
     return select(bits < 0, int(bits.type.min) - bits, bits)
 
 
-@dataclass(frozen=True)
-class _Worst(Monoid):
-    """The first largest of (error, position) pairs. A NaN beats any number."""
-
-    @property
-    def result(self) -> ElementType:
-        return FLOAT64
-
-    def identity(self) -> State:
-        return constant(0, FLOAT64), constant(int(INT64.max), INT64)
-
-    def combine(self, earlier: State, later: State) -> State:
-        (a, i), (b, j) = earlier, later
-
-        def beats(a: Value, b: Value) -> Value:
-            return ~(a <= b) & ~is_nan(b)
-
-        replaces = beats(b, a) | (~beats(a, b) & (j < i))
-        return select(replaces, b, a), select(replaces, j, i)
-
-
 @builtin
 def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple[Any, ...]:
     """The count of mismatches, then each kind's largest error and its flat position."""
@@ -137,7 +116,7 @@ def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple
     index = positions(close, axes)
     for unit in ("absolute", "relative", "ulp"):
         error = _error(a, b, unit=unit, element=element, equal_nan=equal_nan)
-        for part in parts(_Worst()):
+        for part in parts(extremes.Winner(extremes.Extreme(FLOAT64, largest=True), INT64)):
             found.append(squeezed(reduce(part, [error, index], axes), axes, keepdims=False))
     return tuple(found)
 
@@ -157,5 +136,5 @@ def compare(
     fields: list[Any] = []
     for error, position in zip(worst[::2], worst[1::2], strict=True):
         index = tuple(map(int, np.unravel_index(position, shape))) if size else None
-        fields += [error, index]
+        fields += [error if size else 0.0, index]
     return Comparison(size, mismatches, *fields)

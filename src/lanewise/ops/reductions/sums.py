@@ -26,6 +26,7 @@ from lanewise.ops.reductions.folding import (
     scan,
     squeezed,
 )
+from lanewise.ops.selection import where
 from lanewise.trace.errors import refusal
 from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer
@@ -216,4 +217,6 @@ def std(
 ) -> Any:
     """The square root of `var`."""
     variance, element, axes = _variance("std", x, axis, dtype, ddof, correction)
-    return squeezed(as_result(sqrt(variance), element), axes, keepdims)
+    # The same value, but a constant row has gradient 0, as `abs` has at 0, and not NaN.
+    deviation = where(variance == 0, 0, sqrt(variance))
+    return squeezed(as_result(deviation, element), axes, keepdims)

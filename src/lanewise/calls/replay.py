@@ -9,13 +9,14 @@ import numpy as np
 
 from lanewise.calls.host import NUMPY, SCALAR_OPERANDS
 from lanewise.calls.traced import Arguments, Keywords, Result, Traced
-from lanewise.runtime.entry import ABSENT, ALLOCATED, MAX_REPLAYED, Hazard, Record, Source
+from lanewise.runtime.entries.fingerprint import MAX_REPLAYED
+from lanewise.runtime.entries.replay import ABSENT, ALLOCATED, Binding, Hazard, Record, Source
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan
 from lanewise.runtime.pool import per_unit
 from lanewise.runtime.recycling import RECYCLED_BYTES
 from lanewise.runtime.words import Words, counted
-from lanewise.trace.guards import Guard
+from lanewise.trace.guards import UNBOUND, Guard
 from lanewise.trace.purity import is_immutable
 from lanewise.trace.term import INPUT, LITERAL, SCALAR, Elementwise
 
@@ -97,12 +98,18 @@ def _record(
     return Record(
         plan.executable.table,
         Words(memoryview(traced.graph.scalars).cast("q")),
-        counted([Words(map(id, guard)) for guard in guards]),
+        counted([Words(_binding(guard)) for guard in guards]),
         counted(list(map(Words, buffers))),
         counted(hazards),
         counted(results),
         type(traced.template) is tuple,
     )
+
+
+def _binding(guard: Guard) -> Binding:
+    owner, name, expected = guard
+    address = 0 if expected is UNBOUND else id(expected)
+    return Binding(id(owner), id(name), address, isinstance(owner, dict))
 
 
 def _scaled(record: Record, traced: Traced, plan: Plan) -> Record | None:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanewise.runtime.entry import Hazard
+from lanewise.runtime.entries.replay import Hazard
 from lanewise.runtime.layout import Layout
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan

@@ -14,7 +14,10 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from lanewise.codegen.builder import Module
 from lanewise.locking import LOCK
-from lanewise.runtime.entry import EXPORTS, define_entries
+from lanewise.runtime.entries.fingerprint import FINGERPRINT_EXPORTS, define_fingerprints
+from lanewise.runtime.entries.launch import LAUNCH_EXPORTS, define_launch
+from lanewise.runtime.entries.objects import define_data_of
+from lanewise.runtime.entries.replay import REPLAY_EXPORTS, define_replay
 from lanewise.runtime.jit import MachineCode, host_target
 from lanewise.runtime.pool import Shared, define_pool
 from lanewise.runtime.recycling import (
@@ -25,6 +28,7 @@ from lanewise.runtime.recycling import (
 )
 from lanewise.runtime.threads import SHARED
 
+_ENTRIES = LAUNCH_EXPORTS + FINGERPRINT_EXPORTS + REPLAY_EXPORTS
 _NUMPY_API_SLOTS = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94}
 _SET_HANDLER_SLOT, _DEFAULT_HANDLER_SLOT = 304, 306
 _HANDLER_CAPSULE = b"mem_handler"
@@ -58,17 +62,20 @@ class Native:
         module = Module()
         module.declare_external("lanewise_shared")
         define_pool(module, host_target())
-        define_entries(module, host_target())
+        define_data_of(module)
+        define_launch(module, host_target())
+        define_fingerprints(module)
+        define_replay(module)
         define_recycling(module, default)
         imports = {name: api[slot] for name, slot in _NUMPY_API_SLOTS.items()}
         imports["lanewise_shared"] = ctypes.addressof(SHARED)
-        self._code = MachineCode(module, EXPORTS + RECYCLING_EXPORTS, imports)
+        self._code = MachineCode(module, _ENTRIES + RECYCLING_EXPORTS, imports)
 
         self._definitions = {
             name: _MethodDefinition(
                 name.encode(), self._code.addresses[name], _METH_FASTCALL_KEYWORDS
             )
-            for name in EXPORTS
+            for name in _ENTRIES
         }
         self._new_function = _python_api(
             "PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from lanewise.passes.program import Program, Stage
-from lanewise.runtime.entry import Hazard
+from lanewise.runtime.entries.replay import Hazard
 from lanewise.runtime.layout import Layout, Strides, dense_strides, memory_order
 from lanewise.runtime.native import default_float_mode
 from lanewise.trace.term import Shape

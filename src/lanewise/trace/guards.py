@@ -9,7 +9,6 @@ from __future__ import annotations
 import builtins
 import dis
 import inspect
-from collections.abc import Callable
 from functools import lru_cache, partial
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
@@ -17,14 +16,31 @@ from typing import Any, NamedTuple
 from lanewise.trace.errors import LIBRARIES
 from lanewise.trace.purity import is_immutable, is_plain_tuple, is_pure_function
 
-Guard = tuple[Callable[[], Any], Any]
-"""A way to read a binding, and the object that it must still give."""
-
 _EFFECTS = {
     *("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"),
     *("IMPORT_NAME", "LOAD_BUILD_CLASS"),
 }
-_MISSING = object()
+UNBOUND = object()
+
+
+class Guard(NamedTuple):
+    """An attribute, or a dict's item, and the object that it must still be."""
+
+    owner: Any
+    name: str
+    expected: Any
+
+
+def _read(owner: Any, name: str) -> Any:
+    return owner.get(name, UNBOUND) if isinstance(owner, dict) else getattr(owner, name, UNBOUND)
+
+
+class _Size(NamedTuple):
+    namespace: dict[str, Any]
+
+    @property
+    def now(self) -> int:
+        return len(self.namespace)
 
 
 class _Uses(NamedTuple):
@@ -90,7 +106,7 @@ class Dependencies:
 
     def hold(self) -> bool:
         try:
-            return all(read() is expected for read, expected in self.guards)
+            return all(_read(owner, name) is expected for owner, name, expected in self.guards)
         except ValueError:  # A closure variable was deleted.
             return False
 
@@ -127,8 +143,8 @@ class Dependencies:
         for name, *attributes in uses.chains:
             if name.startswith("^"):
                 value = self._watch(cells[name[1:]], "cell_contents")
-            elif (value := self._watch(function.__globals__, name)) is _MISSING:
-                value = getattr(builtins, name, _MISSING)
+            elif (value := self._watch(function.__globals__, name)) is UNBOUND:
+                value = getattr(builtins, name, UNBOUND)
             while attributes and _is_stored(value, attributes[0]):
                 value = self._watch(value, attributes.pop(0))
             reached.append(value)
@@ -152,21 +168,19 @@ class Dependencies:
         ]
 
     def _watch_items(self, namespace: dict[str, Any]) -> list[Any]:
-        self.guards.append((namespace.__len__, len(namespace)))  # Python shares small ints.
+        self.guards.append(Guard(_Size(namespace), "now", len(namespace)))  # Small ints are shared.
         return [self._watch(namespace, name) for name in namespace]
 
     def _watch(self, owner: Any, name: str) -> Any:
         """An attribute, or a dict's item, which is guarded from now on."""
         if (id(owner), name) not in self._watched:
-            if isinstance(owner, dict):
-                read = partial(owner.get, name, _MISSING)
-            else:
-                read = partial(getattr, owner, name, _MISSING)
             try:
-                self.guards.append((read, read()))
+                value = self._watched[id(owner), name] = _read(owner, name)
             except ValueError:  # A closure variable that is not set yet.
-                return _MISSING
-            self._watched[id(owner), name] = self.guards[-1][1]
+                return UNBOUND
+            # A module's dict is quicker to read than its attribute.
+            is_global = type(owner) is ModuleType and name in vars(owner)
+            self.guards.append(Guard(vars(owner) if is_global else owner, name, value))
         return self._watched[id(owner), name]
 
 
@@ -174,9 +188,9 @@ def _is_stored(owner: Any, name: str) -> bool:
     """Whether reading the attribute runs no code, as it would for a property or a method."""
     if isinstance(owner, ModuleType):
         return True
-    found = inspect.getattr_static(owner, name, _MISSING)
+    found = inspect.getattr_static(owner, name, UNBOUND)
     is_computed = hasattr(type(found), "__get__") and type(found) is not MemberDescriptorType
-    return not (found is _MISSING or is_computed or isinstance(owner, dict))
+    return not (found is UNBOUND or is_computed or isinstance(owner, dict))
 
 
 def _is_a_librarys(function: FunctionType) -> bool:

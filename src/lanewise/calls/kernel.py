@@ -17,7 +17,7 @@ from lanewise.calls.library import Library
 from lanewise.calls.nans import CHECKING, raise_on_new_nan
 from lanewise.calls.replay import Replays
 from lanewise.calls.traced import Arguments, Keywords, Signature, Traced, trace_call
-from lanewise.calls.tree import leaves
+from lanewise.calls.tree import leaf_types, leaves
 from lanewise.calls.ufunc_keywords import in_dtype, write_results
 from lanewise.locking import load
 from lanewise.trace.errors import TraceError
@@ -90,7 +90,7 @@ class Kernel:
         if sys.modules.get("torch._dynamo") and sys.modules["torch"].compiler.is_dynamo_compiling():
             # torch.compile must call a kernel as it is, and not trace what is behind it.
             return sys.modules["torch"].compiler.disable(Kernel.dispatch)(self, *args, **kwargs)
-        kinds = frozenset(map(type, leaves((*args, *kwargs.values()))))
+        kinds = leaf_types((*args, *kwargs.values()) if kwargs else args)
         if Tracer in kinds:
             return self.apply(*args, **kwargs)
         if foreign := handler(kinds):
@@ -203,7 +203,7 @@ class Kernel:
         if form not in _FORMS:
             raise ValueError(f"inspect: form is {form!r}, but must be one of {', '.join(_FORMS)}")
         library: Library = NUMPY
-        if foreign := handler(frozenset(map(type, leaves((args, kwargs))))):
+        if foreign := handler(leaf_types((args, kwargs))):
             if not hasattr(foreign, "library_for"):
                 raise TypeError("inspect: pass NumPy, PyTorch or CuPy arrays")
             library = foreign.library_for(args, kwargs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from lanewise.trace.purity import cached_by_type
@@ -30,6 +31,15 @@ def leaves(tree: Any) -> list[Any]:
         elif item:
             found += leaves(item)
     return found
+
+
+def leaf_types(items: tuple[Any, ...]) -> frozenset[type]:
+    return _if_flat(*map(type, items)) or frozenset(map(type, leaves(items)))
+
+
+@lru_cache(maxsize=1024)
+def _if_flat(*kinds: type) -> frozenset[type] | None:
+    return None if any(map(_holds_items, kinds)) else frozenset(kinds)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

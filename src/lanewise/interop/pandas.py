@@ -20,6 +20,8 @@ from lanewise.interop.stand_in import Methods, stand_ins
 from lanewise.trace.errors import TraceError
 from lanewise.trace.tracer import Tracer
 
+_LABELLED = (pd.Series, pd.DataFrame)
+_UNLABELLED = (pd.Index, pd.api.extensions.ExtensionArray)
 _FRAME = ("index", "columns")
 _AXES = {0: "index", "rows": "index", 1: "columns"}
 _DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.divmod)
@@ -107,21 +109,27 @@ class Pandas(Labelled):
 
 
 def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    operands = map_leaves(lambda x: _bare_if_unlabelled(kernel, x), (args, kwargs))
-    given = [x for x in leaves(operands) if isinstance(x, pd.Series | pd.DataFrame)]
+    operands = args, kwargs
+    every = leaves(operands)
+    if any(isinstance(x, _UNLABELLED) for x in every):
+        args, kwargs = map_leaves(lambda x: _bare_if_unlabelled(kernel, x), operands)
+        return kernel(*args, **kwargs)
+    given = [x for x in every if isinstance(x, _LABELLED)]
     if not given:
-        return kernel(*operands[0], **operands[1])
-    has_frame = any(x.ndim == 2 for x in given)
+        raise TypeError(f"{kernel.__name__}: of pandas' objects, takes Series, frames and arrays")
+    has_frame = 2 in [x.ndim for x in given]
     dims = [_FRAME if x.ndim == 2 else ("columns",) if has_frame else ("index",) for x in given]
     indexes = [dict(zip(own, x.axes, strict=True)) for own, x in zip(dims, given, strict=True)]
     unmet = unmet_labels(indexes)
     joined = {dim: index for own in reversed(indexes) for dim, index in own.items()}
-    for dim in {dim for own in unmet for dim, _ in own}:
-        joined[dim] = reduce(_outer_join, (own[dim] for own in indexes if dim in own))
-    aligned = [
-        _reindexed(x, [joined[dim] for dim in own]) if differs else x
-        for x, own, differs in zip(given, dims, unmet, strict=True)
-    ]
+    aligned = given
+    if any(unmet):
+        for dim in {dim for own in unmet for dim, _ in own}:
+            joined[dim] = reduce(_outer_join, (own[dim] for own in indexes if dim in own))
+        aligned = [
+            _reindexed(x, [joined[dim] for dim in own]) if differs else x
+            for x, own, differs in zip(given, dims, unmet, strict=True)
+        ]
     labels = [
         Label(dims[i], None if has_frame else x.name, (i,), unmet[i]) for i, x in enumerate(given)
     ]
@@ -138,10 +146,10 @@ def _run(
     labels: Sequence[Label],
     joined: dict[Any, Any],
 ) -> Any:
-    unpacked = zip((x.to_numpy() for x in aligned), labels, strict=True)
+    unpacked = zip([x.to_numpy() for x in aligned], labels, strict=True)
 
     def unpack(x: Any) -> tuple[Any, Any]:
-        return next(unpacked) if isinstance(x, pd.Series | pd.DataFrame) else (x, None)
+        return next(unpacked) if isinstance(x, _LABELLED) else (x, None)
 
     def pack(array: Any, label: Label) -> Any:
         axes = [joined[dim] for dim in label.dims]
@@ -205,7 +213,7 @@ def _run_by_type(
 
     def join(first: Any) -> Any:
         own = next(pieces)
-        if not isinstance(first, pd.Series | pd.DataFrame):
+        if not isinstance(first, _LABELLED):
             if isinstance(first, np.ndarray):
                 raise _across_types()
             return first
@@ -217,12 +225,12 @@ def _run_by_type(
 def _bare_if_unlabelled(kernel: Kernel, x: Any) -> Any:
     if isinstance(x, pd.arrays.NumpyExtensionArray):
         return x.to_numpy()
-    is_unlabelled = isinstance(x, pd.Index | pd.api.extensions.ExtensionArray)
-    return x.to_numpy(*_dtypes(kernel, x)) if is_unlabelled else x
+    return x.to_numpy(*_dtypes(kernel, x)) if isinstance(x, _UNLABELLED) else x
 
 
 def _dtypes(kernel: Kernel, x: Any) -> set[np.dtype[Any]]:
-    dtypes = set(x.dtypes.to_numpy()) if x.ndim == 2 else {x.dtype}
+    # `.dtypes` builds a Series, which takes longer than all the rest of a call.
+    dtypes = {block.dtype for block in x._mgr.blocks} if x.ndim == 2 else {x.dtype}
     for dtype in dtypes:
         if not isinstance(dtype, np.dtype):
             raise TypeError(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cache
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from lanewise.calls.traced import Arguments, Keywords, Result, Traced
 from lanewise.calls.tree import leaves
 from lanewise.interop.torch_autograd import Autograd
 from lanewise.interop.torch_routines import Routine, routine_of
-from lanewise.trace.guards import Dependencies
 
 _MAKE_FX = torch._C._TorchDispatchModeKey.PROXY
 _MAX_SHORTCUTS = 256
@@ -35,8 +33,6 @@ class _Shortcut(NamedTuple):
     """Given if the call's result is just this routine's outputs."""
 
 
-# A kernel gets new dependencies when something that it reads has changed.
-_SHORTCUTS: WeakKeyDictionary[Dependencies, dict[Hashable, _Shortcut]] = WeakKeyDictionary()
 _library = cache(Autograd)
 
 
@@ -46,8 +42,7 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
             f"{kernel.__name__}: torch.jit.trace and make_fx cannot record a kernel; "
             "use torch.compile"
         )
-    dependencies = kernel.dependencies
-    shortcuts = _SHORTCUTS.get(dependencies) or _SHORTCUTS.setdefault(dependencies, {})
+    shortcuts: dict[Hashable, _Shortcut] = kernel.dependencies.memo
     key, tensors = _key(args, kwargs)
     if shortcut := shortcuts.get(key):
         library, traced, routine = shortcut

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import accumulate
-from operator import call
+from operator import call, itemgetter
 from typing import Any
 
 import torch
@@ -19,11 +19,12 @@ from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan
 from lanewise.types.element import UINT8, ElementType
 
-Start = Callable[[bytes, Iterable[int]], None]
+Start = Callable[[bytes, Sequence[int]], None]
 """Runs one executable, given its scalars and its buffers' addresses."""
 
 _SCRATCH_ALIGNMENT = 256
 _address = Tensor.data_ptr
+_empty_strided_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 
 
 def torch_dtype(element: ElementType) -> torch.dtype:
@@ -34,6 +35,8 @@ def torch_dtype(element: ElementType) -> torch.dtype:
 def allocator(layout: Layout, place: torch.device) -> Callable[[], Tensor]:
     element, shape, strides = layout
     steps = tuple([stride // element.itemsize for stride in strides])
+    if place.type == "cpu":  # As torch.compile's code does: it skips the dispatcher.
+        return partial(_empty_strided_cpu, tuple(shape), steps, torch_dtype(element))
     return partial(torch.empty_strided, shape, steps, dtype=torch_dtype(element), device=place)
 
 
@@ -48,13 +51,13 @@ if hasattr(os, "register_at_fork"):
 def starter(executable: Any, place: torch.device, device: Any) -> Start:
     if place.type == "cuda":
         stream = partial(torch._C._cuda_getCurrentRawStream, place.index)
-        return lambda scalars, buffers: device.launch(executable, scalars, [*buffers], stream())
-    launch = native().launch
+        return lambda scalars, buffers: device.launch(executable, scalars, buffers, stream())
+    launch, table = native().launch, executable.table
 
-    def start(scalars: bytes, buffers: Iterable[int]) -> None:
+    def start(scalars: bytes, buffers: Sequence[int]) -> None:
         # Asking also applies PyTorch's thread count to a new thread. OpenMP's die in a fork.
         team = 0 if torch.get_num_threads() > 1 and _forks else _TEAM
-        launch(scalars, executable.table.address, team, *buffers)
+        launch(scalars, table.address, team, *buffers)
 
     return start
 
@@ -80,7 +83,7 @@ class Launch:
         places = [-1 if source is None else source for source in plan.sources]
         for position, buffer in enumerate(new + scratch, given):
             places[buffer] = position
-        self._buffers, self._outputs = places, places[:outputs]
+        self._buffers, self._outputs = _picker(places), _picker(places[:outputs])
         self._hazards = {
             Hazard(places[written], places[other], low, high, may_coincide)
             for written, other, low, high, may_coincide in plan.hazards
@@ -97,13 +100,20 @@ class Launch:
         return True
 
     def run(self, scalars: bytes, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        tensors = [*given, *map(call, self._allocators)]
+        tensors = (*given, *map(call, self._allocators))
         addresses = [*map(_address, tensors)]
         if self._offsets:
             addresses += map(addresses[-1].__add__, self._offsets)
         addresses.append(0)
-        self._start(scalars, map(addresses.__getitem__, self._buffers))
-        return tuple(map(tensors.__getitem__, self._outputs))
+        self._start(scalars, self._buffers(addresses))
+        return self._outputs(tensors)
+
+
+def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Any]:
+    """Gives a sequence of the items at `places`, however few they are."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
 
 
 def _aligned(size: int) -> int:

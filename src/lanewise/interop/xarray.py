@@ -18,6 +18,8 @@ from lanewise.interop.numpy_spellings.methods import clip_method
 from lanewise.interop.stand_in import Methods
 from lanewise.types.element import FLOAT32, FLOAT64
 
+_ARRAYS = (xr.DataArray, xr.Variable)
+
 
 def _where(x: Any, cond: Any, other: Any = None) -> Any:
     if other is None and not x.type.is_float:
@@ -69,7 +71,7 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
     operands = args, kwargs
     if datasets := [x for x in leaves(operands) if isinstance(x, xr.Dataset)]:
         return _for_each_variable(kernel, operands, datasets)
-    given = [x for x in leaves(operands) if isinstance(x, xr.DataArray | xr.Variable)]
+    given = [x for x in leaves(operands) if isinstance(x, _ARRAYS)]
     if not given:
         raise TypeError(f"{kernel.__name__}: of xarray's objects, takes arrays and Datasets")
     aligned = [x if isinstance(x, xr.DataArray) else xr.DataArray(x) for x in given]
@@ -86,7 +88,7 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
     unpacked = ((x.data, Label(x.dims, x.name, (i,), unmet[i])) for i, x in enumerate(aligned))
 
     def unpack(x: Any) -> tuple[Any, Any]:
-        return next(unpacked) if isinstance(x, xr.DataArray | xr.Variable) else (x, None)
+        return next(unpacked) if isinstance(x, _ARRAYS) else (x, None)
 
     def pack(array: Any, label: Label) -> Any:
         result = _assembled(array, label.dims, [aligned[i] for i in label.sources])
@@ -98,18 +100,18 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _indexes(x: xr.DataArray) -> dict[Any, Any]:
-    indexes = x.xindexes
-    return {dim: indexes[dim] for dim in x.dims if dim in indexes}
+    """Read directly, since `xindexes` builds a wrapper that is slower than a small loop."""
+    return {dim: index for dim, index in x._indexes.items() if dim in x.dims}
 
 
 def _assembled(array: Any, dims: Dims, sources: Sequence[xr.DataArray]) -> xr.DataArray:
     """The result with the coordinates and attributes on which its sources do not conflict."""
     first, array = sources[0], np.asarray(array) if isinstance(array, np.generic) else array
-    coords = _agreed([x.coords.variables for x in sources], _same_coordinate)
+    coords = _agreed([x._coords for x in sources], _same_coordinate)
     sizes = dict(zip(dims, array.shape, strict=True))
-    kept = [name for name, v in coords.items() if v.sizes.items() <= sizes.items()]
-    if (first.dims, first.shape, list(first.coords)) == (dims, array.shape, kept):
-        result: xr.DataArray = first.__array_wrap__(array)  # It shares the indexes.
+    kept = [name for name, v in coords.items() if tuple(map(sizes.get, v.dims)) == v.shape]
+    if (first.dims, first.shape, list(first._coords)) == (dims, array.shape, kept):
+        result: xr.DataArray = first._replace(xr.Variable(dims, array, fastpath=True))
     else:
         owners = {name: next(x for x in sources if name in x.coords) for name in kept}
         result = xr.DataArray(

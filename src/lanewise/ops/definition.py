@@ -118,9 +118,9 @@ class Op(Builtin):
         return lowering
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
+        if Value not in map(type, args):
+            return Kernel.dispatch(self, *args, **kwargs)
         values = [arg for arg in args if type(arg) is Value]
-        if not values:
-            return super().dispatch(*args, **kwargs)
         if len(values) < len(args):
             element = values[-1].type
             args = tuple(arg if type(arg) is Value else constant(arg, element) for arg in args)

@@ -90,6 +90,7 @@ class Dependencies:
         self.is_pure = True
         self.guards: list[Guard] = []
         self.literals: dict[int, Any] = {}  # The numbers written in the code, by `id`.
+        self.memo: dict[Any, Any] = {}  # For whatever holds just as long as these bindings do.
         self._watched: dict[tuple[int, str], Any] = {}
         self._attributes: set[str] = set()
         self._functions: list[Any] = []
@@ -106,9 +107,12 @@ class Dependencies:
 
     def hold(self) -> bool:
         try:
-            return all(_read(owner, name) is expected for owner, name, expected in self.guards)
+            for owner, name, expected in self.guards:
+                if _read(owner, name) is not expected:
+                    return False
         except ValueError:  # A closure variable was deleted.
             return False
+        return True
 
     def _visit(self, value: Any) -> list[Any]:
         """What can be reached through `value`."""

@@ -138,7 +138,7 @@ class _Flattening(Reduction):
         axis = args[1] if len(args) > 1 else kwargs.get("axis")
         if args and axis is None and type(args[0]) is not Tracer and np.ndim(args[0]) > 1:
             x = args[0]
-            args = (x.ravel() if hasattr(x, "ravel") else np.ravel(x), *args[1:])
+            return self(x.ravel() if hasattr(x, "ravel") else np.ravel(x), *args[1:], **kwargs)
         return super().dispatch(*args, **kwargs)
 
 

@@ -8,7 +8,7 @@ a draw of functions, types and interfaces in all layouts. `--all` runs the whole
 days; give it filters.
 
 "Transposed" turns the first operand only. "Inner axis of 3" is a broadcast row of three, or for
-one operand three columns of four. "In place" includes, for everyone, a copy that restores the data.
+one operand three columns of four. "In place" includes each library's own copy, to restore the data.
 """
 
 import itertools
@@ -45,7 +45,8 @@ def cases_of(name):
         if layout == "in place":
             if not (ufunc := ufunc_of(name)) or any(loop[-1] == "?" for loop in ufunc.types[1:]):
                 continue
-            ours, theirs = in_place(ours), {peer: in_place(c) for peer, c in theirs.items()}
+            ours = in_place(ours, lambda out, x: lw.positive(x, out=out))
+            theirs = {peer: in_place(contender, np.copyto) for peer, contender in theirs.items()}
         yield Case(
             "Small arrays" if size == 64 else "Arrays of 4,096 elements or more",
             layout,
@@ -72,14 +73,14 @@ def as_kernel(function):
     return lw.kernel(lambda *operands: function(*operands))
 
 
-def in_place(contender):
+def in_place(contender, copy):
     """The contender with its result written over its first operand, which each call restores."""
 
     def prepare(first, *others):
         call = contender(first.copy(), *others)
         out = call.args[0]
         if isinstance(out, np.ndarray):
-            restore = partial(np.copyto, out, first)
+            restore = partial(copy, out, first)
         else:
             restore = partial(out.copy_, peers.to_torch(first))
 

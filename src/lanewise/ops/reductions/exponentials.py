@@ -98,14 +98,24 @@ def _term(x: Value, shift: Value) -> Value:
     return decay(x - shift).rounded()
 
 
-@op(FLOATS, derivative=(lambda dy, y, x, peak: dy * _term(x, _shift(peak)), None))
+def _boosted_term(x: Value, peak: Value) -> Value:
+    power = split_exp(greater(underflow_limit(x.type) - _BOOST, x - _shift(peak)))
+    return ldexp(power.unscaled(), power.n + _BOOST)
+
+
+@op(FLOATS, derivative=(lambda dy, y, x, peak: dy * y, None))
+def _term_by_way_of_boost(x: Value, peak: Value) -> Value:
+    """`_term`, written so that a gradient shares its exponential with the sum."""
+    return _boosted_term(x, peak) * 2.0**-_BOOST
+
+
+@op(FLOATS, derivative=(lambda dy, y, x, peak: dy * _term_by_way_of_boost(x, peak), None))
 def _term_off_peak(x: Value, peak: Value) -> Value:
     """The boosted term, or 0 at the peak.
 
     The gradient is the plain term's, also at the peak, whose count takes none.
     """
-    power = split_exp(greater(underflow_limit(x.type) - _BOOST, x - _shift(peak)))
-    return select(x == peak, 0, ldexp(power.unscaled(), power.n + _BOOST))
+    return select(x == peak, 0, _boosted_term(x, peak))
 
 
 @op(FLOATS, derivative=lambda dy, y, total: dy)

@@ -35,6 +35,8 @@ class MapLoop:
     accesses: tuple[Access, ...]
     streams: bool = False
     """Whether the first output bypasses the cache."""
+    short_row: int = 0
+    """If rows are joined, a power of two that their length does not exceed."""
 
     @cached_property
     def roots(self) -> tuple[Node, ...]:
@@ -103,8 +105,9 @@ class _Emitter:
             for k, access in enumerate(self.loop.accesses)
             if access.pattern == "crossed"
         }
+        target, bound = self.loop.target, self.loop.short_row
         joiners = {
-            k: Joiner(self.loop.target, access.type, _SHORT_ROWS[access.pattern], nest.trailer())
+            k: Joiner(target, access.type, _SHORT_ROWS[access.pattern], nest.trailer(), bound)
             for k, access in enumerate(self.loop.accesses)
             if access.pattern in _SHORT_ROWS
         }

@@ -52,26 +52,30 @@ class Transposer:
 
 
 class Joiner:
-    """For an operand whose short rows, each of `length` elements in `pattern`, do not adjoin."""
+    """For an operand whose short rows, each of `length` elements in `pattern`, do not adjoin.
+
+    `bound` is a power of two that `length` does not exceed.
+    """
 
     def __init__(
-        self, target: Target, element: ElementType, pattern: Pattern, length: Register
+        self, target: Target, element: ElementType, pattern: Pattern, length: Register, bound: int
     ) -> None:
         self._target, self._function, self._length = target, length.function, length
         self._access = Access(unsigned(element.bits), pattern)
-        self._buffer = self._function.stack(
-            f"[{JOINED * element.itemsize + _PIECE_BYTES} x i8]", 64
-        )
+        self._is_one_piece = pattern == "uniform" or bound * element.itemsize <= _PIECE_BYTES
+        self._lanes = bound if pattern == "uniform" else _PIECE_BYTES // element.itemsize
+        room = (JOINED + self._lanes) * element.itemsize
+        self._buffer = self._function.stack(f"[{room} x i8]", 64)
         self._staged = self._function.variable(self._function.constant("ptr", 0))
 
     def row(self, start: Register, stride: Register, columns: Register) -> Register:
         """The staged copy of `columns` elements, from rows at `start` that are `stride` apart."""
         function, length, size = self._function, self._length, self._access.type.itemsize
-        lanes = _PIECE_BYTES // size
+        lanes = self._lanes
         # A row that is broadcast to every row of the loop is staged just once.
         with function.when(start.differs(self._staged.value)):
             self._staged.value = start
-            last_piece = (length - 1) & -lanes
+            last_piece = function.operand(0) if self._is_one_piece else (length - 1) & -lanes
             source = function.variable(start)
             with function.counting(0, columns, length) as column:
                 strip = Strip(self._target, self._access, source.value, stride)

@@ -36,7 +36,7 @@ from lanewise.types.element import INT64, ElementType
 
 _FEW_LANES = 8
 """An axis shorter than this wastes too much of a vector."""
-_SHORT_ROW = 56
+_SHORT_ROW = 63
 """Up to this length, transposing rows costs less than combining each one's lanes."""
 _STRIP = 4096
 """The columns that one task takes."""

@@ -12,7 +12,6 @@ from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.map_loop import MapLoop
 from lanewise.codegen.nest import Axis, nest_words
 from lanewise.codegen.staging import BLOCK, JOINED
-from lanewise.ir.node import Node
 from lanewise.passes.program import Buffer, Program
 from lanewise.runtime.layout import memory_order, merged_axes
 from lanewise.runtime.plan import PlacedStage
@@ -58,7 +57,9 @@ def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator
             and nest[0].length > BLOCK
             and units * output.type.itemsize >= _STREAM_FROM_BYTES
         )
-        loop, each = _loop(target, stage.values, accesses, streams)
+        is_joined = any(access.pattern in _STAGED.values() for access in accesses)
+        short_row = max(1 << (axes[0].length - 1).bit_length(), 4) if is_joined else 0
+        loop, each = _timed(MapLoop(target, stage.values, accesses, streams, short_row))
         nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))
         if len(axes) == 1:  # Then the table serves for any length.
             nest[0] = Axis(_UNBOUNDED, nest[0].strides)
@@ -140,13 +141,10 @@ def _access(kind: Buffer, nest: Sequence[Axis], k: int, is_read: bool) -> Access
 
 
 @lru_cache(maxsize=256)
-def _loop(
-    target: Target, values: tuple[Node, ...], accesses: tuple[Access, ...], streams: bool
-) -> tuple[MapLoop, float]:
+def _timed(loop: MapLoop) -> tuple[MapLoop, float]:
     """The loop, and roughly the nanoseconds that it takes for an element."""
-    loop = MapLoop(target, values, accesses, streams)
     arithmetic = len(loop.body) * _NANOSECONDS_PER_INSTRUCTION / loop.tile[0]
-    return loop, max(arithmetic, sum(map(_access_nanoseconds, accesses)))
+    return loop, max(arithmetic, sum(map(_access_nanoseconds, loop.accesses)))
 
 
 def _access_nanoseconds(access: Access) -> float:

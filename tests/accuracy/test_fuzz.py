@@ -3,8 +3,14 @@
 import pytest
 
 from tools.fuzz.expression import Expression
+from tools.fuzz.fold import Fold
+
+
+@pytest.mark.parametrize("seed", [*range(60), 1903])
+def test_fused_equals_unfused_equals_reference(seed):
+    Expression(seed).check()
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_fused_equals_unfused_equals_reference(seed):
-    Expression(seed).check()
+def test_a_fused_fold_equals_the_reference(seed):
+    Fold(seed).check()

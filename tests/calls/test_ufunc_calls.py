@@ -180,3 +180,14 @@ def test_a_kernel_that_reads_a_shape_sees_each_new_one():
     kernel = lw.kernel(lambda x: x / len(x) + x.shape[0])
     for n in (4, 4, 8, 16):
         assert_same_bits(kernel(np.ones(n)), np.full(n, 1 / n + n))
+
+
+@pytest.mark.parametrize("operands", [(np.ones(3), "a", 2), (np.ones(3, "float8_e5m2"), 0, 2)])
+def test_a_composite_function_names_itself_in_errors(operands):
+    with pytest.raises(TypeError, match=r"^clip: (str32|got float8)"):
+        lw.clip(*operands)
+
+
+def test_clip_promotes_its_three_operands_together():
+    x, high = np.arange(4, dtype=np.int8), np.full(4, 2, np.float16)
+    np.testing.assert_array_equal(lw.clip(x, 0.5, high), np.clip(x, 0.5, high), strict=True)

@@ -5,16 +5,18 @@ import sys
 import time
 
 from tools.fuzz.expression import Expression
+from tools.fuzz.fold import Fold
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0, help="the first expression's")
+    parser.add_argument("--folds", action="store_true", help="of reductions and scans instead")
     options = parser.parse_args()
     seed, failures, end = options.seed, 0, time.monotonic() + 60 * options.minutes
     while seed == options.seed or time.monotonic() < end:
-        expression = Expression(seed)
+        expression = (Fold if options.folds else Expression)(seed)
         try:
             expression.check()
         except Exception as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -17,8 +18,9 @@ from lanewise.ir.value import Value, constant
 from lanewise.trace.context import ACTIVE
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.term import ELEMENTWISE, Elementwise, Rule, Signature
-from lanewise.trace.tracer import Tracer, apply, as_tracer
+from lanewise.trace.tracer import Tracer, apply, as_tracer, operand_type
 from lanewise.types.element import ElementType, element_type
+from lanewise.types.promotion import PYTHON_TYPES, OperandType
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Value])
 
@@ -51,6 +53,16 @@ class Builtin(Kernel):
     def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
         return super().prepare(*stacked(args, kwargs))
 
+    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
+        try:
+            return super().compute(args, kwargs, dtype)
+        except TypeError as error:
+            message = str(error)
+            if type(error) is not TypeError or message.startswith(self.__name__):
+                raise
+            # The caller knows this function, and not a private one that it is written with.
+            raise TypeError(re.sub(r"^(_\w+: )?", f"{self.__name__}: ", message)) from None
+
 
 def stacked(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
     """A list or tuple of arrays becomes one array, as it would in NumPy."""
@@ -75,6 +87,11 @@ def operand(value: Any) -> Tracer:
     trace = ACTIVE.get()
     assert trace is not None
     return as_tracer(trace, value)
+
+
+def type_of(x: Any) -> OperandType:
+    """How an argument promotes. A Python number is weak."""
+    return PYTHON_TYPES.get(type(x)) or operand_type(operand(x))
 
 
 class Op(Builtin):

@@ -7,7 +7,7 @@ from typing import Any
 
 from lanewise.ir import primitives
 from lanewise.ir.value import Value
-from lanewise.ops.definition import builtin, op, operand
+from lanewise.ops.definition import builtin, op, operand, type_of
 from lanewise.ops.signatures import ANY
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer
@@ -95,5 +95,8 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Any:
         min = None
     if x.type.is_integer and type(max) is int and max >= int(x.type.max):
         max = None
-    x = x.to(x.type) if min is None else _at_least(x, min)
+    # All three meet at once: a Python float and an integer x alone would give float64.
+    types = [type_of(each) for each in (x, min, max) if each is not None]
+    x = x.to(x.trace.promotion.common(types))
+    x = x if min is None else _at_least(x, min)
     return x if max is None else _at_most(x, max)

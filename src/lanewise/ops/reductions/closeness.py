@@ -11,9 +11,9 @@ import numpy as np
 from lanewise.ir.primitives import is_nan, lesser, select
 from lanewise.ir.value import Value
 from lanewise.ops.comparison import distance, equal, isclose, not_equal
-from lanewise.ops.definition import builtin, op, operand
+from lanewise.ops.definition import builtin, op, operand, type_of
 from lanewise.ops.reductions import extremes, sums
-from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed, type_of
+from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed
 from lanewise.ops.signatures import COMPARISON
 from lanewise.trace.monoid import parts
 from lanewise.trace.term import Typing

@@ -11,14 +11,13 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lanewise.ir.primitives import rare, select
 from lanewise.ir.value import Value
-from lanewise.ops.definition import Builtin, op, operand
+from lanewise.ops.definition import Builtin, op, operand, type_of
 from lanewise.ops.selection import where
 from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.monoid import Gated, Monoid, Over
 from lanewise.trace.term import INDEX, REDUCE, SCALAR, SCAN, Term, Typing
-from lanewise.trace.tracer import Tracer, operand_type, trace_of
+from lanewise.trace.tracer import Tracer, trace_of
 from lanewise.types.element import FLOAT32, FLOAT64, INT64, STORAGE_TYPES, ElementType
-from lanewise.types.promotion import PYTHON_TYPES, OperandType
 
 Axis = int | Sequence[int] | None
 
@@ -35,11 +34,6 @@ def array(name: str, x: Any) -> Tracer:
     if traced.type in STORAGE_TYPES:
         raise TypeError(f"{name}: got {traced.type}, but takes no float8: `cast` it first")
     return traced
-
-
-def type_of(x: Any) -> OperandType:
-    """How an argument promotes. A Python number is weak."""
-    return PYTHON_TYPES.get(type(x)) or operand_type(operand(x))
 
 
 def floating(name: str, *operands: Any) -> tuple[list[Tracer], ElementType]:

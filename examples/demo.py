@@ -43,9 +43,8 @@ def main():
 
     plain, fused = milliseconds(distance, all_pairs), milliseconds(fused_distance, all_pairs)
     print(f"NumPy    {plain:6.1f} ms")
-    print(
-        f"lanewise {fused:6.1f} ms, {plain / fused:.1f}x as fast (threads: {lw.get_num_threads()})"
-    )
+    threads = lw.get_num_threads()
+    print(f"lanewise {fused:6.1f} ms, {plain / fused:.1f}x as fast (threads: {threads})")
 
 
 if __name__ == "__main__":

@@ -54,9 +54,7 @@ def expected_transitions(alpha, transition, seen, beta, likelihood):
 
 def forward_backward(model, letters):
     """Each line's log-likelihood, and the log-posteriors of states and of summed transitions."""
-    seen = np.ascontiguousarray(
-        model.emission[:, letters].swapaxes(0, 1)
-    )  # [position, state, line]
+    seen = model.emission[:, letters].swapaxes(0, 1).copy()  # [position, state, line]
     alpha, beta = np.empty_like(seen), np.full_like(seen, lw.LOG_ONE)
     alpha[0] = model.start[:, None] + seen[0]
     for t in range(1, len(seen)):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lanewise.calls.families import family_of
 from lanewise.calls.foreign import handler
 from lanewise.calls.host import NUMPY
 from lanewise.calls.library import Library
@@ -40,6 +41,8 @@ class Kernel:
     traced_function: Any = None
     floats_are_arrays = False
     """Whether the function only ever uses a Python float or a NumPy number as an operand."""
+    has_families = True
+    """Whether one trace may serve calls with different numbers."""
 
     if TYPE_CHECKING:
 
@@ -165,14 +168,24 @@ class Kernel:
         if traced := traces.get(signature.key):
             return traced, signature.arrays, True
 
+        arguments, family = (*args, *kwargs.values()), None
+        if self.has_families and signature.key and not (library.is_lazy or CHECKING.get()):
+            family = family_of(dependencies, signature, arguments)
+        if family and (traced := family.trace_for(arguments)):
+            return traced, signature.arrays, True
+
         literals: Container[int] = dependencies.literals
-        if int in map(type, leaves((args, kwargs))):
+        if int in leaf_types(arguments):
             # Python shares small ints, so such an argument cannot be told from a literal.
             literals = {
                 key for key, number in dependencies.literals.items() if type(number) is float
             }
-        has_out = "out" in self.ufunc_keywords
-        traced, arrays = trace_call(self.apply, library, args, kwargs, literals, has_out)
+
+        def trace(given: Sequence[Any]) -> tuple[Traced, list[Any]]:
+            call = tuple(given[: len(args)]), dict(zip(kwargs, given[len(args) :], strict=True))
+            return trace_call(self.apply, library, *call, literals, "out" in self.ufunc_keywords)
+
+        traced, arrays = trace(arguments)
         is_reused = (
             dependencies.is_pure
             and signature.key is not None
@@ -183,6 +196,8 @@ class Kernel:
             if len(traces) >= _MAX_TRACES:
                 traces.clear()
             traces[signature.key] = traced
+            if family:
+                family.learn(arguments, traced, lambda given: trace(given)[0])
         return traced, arrays, is_reused
 
     def execute(self, library: Library, traced: Traced, arrays: list[Any]) -> Any:

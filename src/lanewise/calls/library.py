@@ -38,6 +38,8 @@ class Library(ABC):
     promotion: Promotion = NUMPY_PROMOTION
     array_class: type = np.ndarray
     spellings = "lanewise.interop.numpy_spellings"
+    is_lazy = False
+    """Whether `evaluate` passes the graph's terms on, instead of running compiled code."""
 
     @abstractmethod
     def owns(self, value: Any) -> bool:

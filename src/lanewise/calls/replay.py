@@ -52,8 +52,9 @@ class Replays:
         if positions != made_arrays or not all(map(is_immutable, others)):
             return
         arrays = [passed[i] for i in positions]
-        exact, scaled = self._fingerprints(*args, **kwargs)
-        keys = [key for key in (exact, scaled) if key and self._is_worth_recording(key)]
+        exact, scaled, without_numbers = self._fingerprints(*args, **kwargs)
+        wanted = (without_numbers,) if traced.formula else (exact, scaled)
+        keys = [key for key in wanted if key and self._is_worth_recording(key)]
         if not keys or not all(array.dtype.isnative for array in arrays):
             return
         plan = NUMPY.plan(traced.graph, arrays, traced.targets)
@@ -61,12 +62,14 @@ class Replays:
         if record and (veto := traced.veto):
             first = _record(veto, NUMPY.plan(veto.graph, arrays, veto.targets), positions, ())
             record = first and record._replace(veto=Words(first))
+        if record and (formula := traced.formula):
+            record = record._replace(formula=id(formula), arguments=formula.arguments)
         # A fingerprint and the guards hold addresses, which must not be reused.
-        keep = others, list(kwargs), [array.dtype for array in arrays], guards
+        keep = others, list(kwargs), [array.dtype for array in arrays], guards, traced.formula
         if len(self._records) >= _MAX_RECORDS:
             self._records.clear()
         for key in keys:
-            if record and (chosen := record if key is exact else _scaled(record, traced, plan)):
+            if record and (chosen := _scaled(record, traced, plan) if key is scaled else record):
                 table = Words(chosen, keep)
                 self._records[key] = table.address, table
 

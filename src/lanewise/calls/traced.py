@@ -20,6 +20,7 @@ from lanewise.trace.graph import Graph
 from lanewise.trace.purity import is_immutable, is_plain_tuple
 from lanewise.trace.term import Term
 from lanewise.trace.tracer import Tracer, trace_of
+from lanewise.trace.varying import Formula
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -44,6 +45,8 @@ class Traced:
     has_read_shape: bool
     veto: Traced | None = None
     """Gives a bool from the same arrays. A call for which it is true is never replayed."""
+    formula: Formula | None = None
+    """Gives the graph's scalars for calls with other numbers."""
 
     @property
     def is_reusable(self) -> bool:
@@ -61,6 +64,10 @@ class Traced:
         return map_leaves(fill, self.template)
 
 
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float) or isinstance(value, np.number)
+
+
 class Signature:
     """A call's arrays, and a key that is equal for calls which trace alike; None if unsure."""
 
@@ -68,8 +75,14 @@ class Signature:
         self.arrays: list[Any] = []
         self._library = library
         self._is_keyed = True
-        key = (library, *map(self._abstract, args), *kwargs, *map(self._abstract, kwargs.values()))
-        self.key = key if self._is_keyed else None
+        self._call = library, len(args), *kwargs
+        self._parts = tuple(map(self._abstract, (*args, *kwargs.values())))
+        self.key = (self._call, self._parts) if self._is_keyed else None
+
+    def family(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        """The key without the values of the numbers among `arguments`."""
+        pairs = zip(arguments, self._parts, strict=True)
+        return self._call, *[type(value) if is_number(value) else part for value, part in pairs]
 
     def _abstract(self, value: Any) -> tuple[Any, ...]:
         kind = type(value)

@@ -30,6 +30,7 @@ from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Shape, Term
 
 class Dask(NumPy):
     array_class = da.Array
+    is_lazy = True
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, da.Array | np.ndarray)

@@ -17,6 +17,7 @@ from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.selection import SELECTED, Count, unknown_length
 from lanewise.trace.term import BROADCAST, ELEMENTWISE, Elementwise, Term
 from lanewise.trace.tracer import Tracer, apply, as_tracer
+from lanewise.trace.varying import number_type
 from lanewise.types.element import BOOL
 
 
@@ -39,7 +40,7 @@ def read(x: Tracer, index: Any) -> Tracer:
 
 
 def write(x: Tracer, index: Any, value: Any) -> None:
-    if type(value) is int and x.type.is_integer:
+    if number_type(value) is int and x.type.is_integer:
         value = x.type.dtype.type(value)  # An overflow is an error, not a wrap.
     value = as_tracer(x.trace, value).to(x.type)
     mask = _as_mask(x, index)

@@ -42,12 +42,12 @@ def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
             f"{kernel.__name__}: torch.jit.trace and make_fx cannot record a kernel; "
             "use torch.compile"
         )
-    shortcuts: dict[Hashable, _Shortcut] = kernel.dependencies.memo
+    shortcuts: dict[Hashable, _Shortcut] = kernel.dependencies.memo[_Shortcut]
     key, tensors = _key(args, kwargs)
-    if shortcut := shortcuts.get(key):
+    if not CHECKING.get() and (shortcut := shortcuts.get(key)):
         library, traced, routine = shortcut
         if traced.veto is None or not traced.veto.run(library, tensors):
-            if routine is None or CHECKING.get():
+            if routine is None:
                 return kernel.execute(library, traced, tensors)
             outputs = routine(traced.graph.scalars, tensors)
             return outputs if type(traced.template) is tuple else outputs[0]

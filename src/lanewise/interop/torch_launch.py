@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import accumulate
-from operator import call, itemgetter
+from operator import call
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from lanewise.runtime.entries.replay import Hazard
 from lanewise.runtime.layout import Layout
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Plan
+from lanewise.trace.varying import picker
 from lanewise.types.element import UINT8, ElementType
 
 Start = Callable[[bytes, Sequence[int]], None]
@@ -83,7 +84,7 @@ class Launch:
         places = [-1 if source is None else source for source in plan.sources]
         for position, buffer in enumerate(new + scratch, given):
             places[buffer] = position
-        self._buffers, self._outputs = _picker(places), _picker(places[:outputs])
+        self._buffers, self._outputs = picker(places), picker(places[:outputs])
         self._hazards = {
             Hazard(places[written], places[other], low, high, may_coincide)
             for written, other, low, high, may_coincide in plan.hazards
@@ -106,14 +107,8 @@ class Launch:
             addresses += map(addresses[-1].__add__, self._offsets)
         addresses.append(0)
         self._start(scalars, self._buffers(addresses))
-        return self._outputs(tensors)
-
-
-def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Any]:
-    """Gives a sequence of the items at `places`, however few they are."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
+        outputs: tuple[Tensor, ...] = self._outputs(tensors)
+        return outputs
 
 
 def _aligned(size: int) -> int:

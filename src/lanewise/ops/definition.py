@@ -19,6 +19,7 @@ from lanewise.trace.context import ACTIVE
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.term import ELEMENTWISE, Elementwise, Rule, Signature
 from lanewise.trace.tracer import Tracer, apply, as_tracer, operand_type
+from lanewise.trace.varying import number_type
 from lanewise.types.element import ElementType, element_type
 from lanewise.types.promotion import PYTHON_TYPES, OperandType
 
@@ -91,7 +92,7 @@ def operand(value: Any) -> Tracer:
 
 def type_of(x: Any) -> OperandType:
     """How an argument promotes. A Python number is weak."""
-    return PYTHON_TYPES.get(type(x)) or operand_type(operand(x))
+    return PYTHON_TYPES.get(number_type(x)) or operand_type(operand(x))
 
 
 class Op(Builtin):

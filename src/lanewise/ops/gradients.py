@@ -22,6 +22,7 @@ from lanewise.trace.context import ACTIVE, Trace, literal
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.term import BROADCAST, Term, Typing
 from lanewise.trace.tracer import Tracer
+from lanewise.trace.varying import converted, number_type
 from lanewise.types.element import BOOL
 from lanewise.types.promotion import PYTHON_SCALAR, OperandType, Promotion
 
@@ -223,12 +224,12 @@ declare_pure(grad, value_and_grad)
 
 def _variable(x: Any, numbers: bool) -> Tracer | None:
     """A float `x` as a term of its own, which other uses of the same array do not reach."""
-    is_number = type(x) is float or (type(x) is Tracer and x.is_weak)
+    is_number = number_type(x) is float or (type(x) is Tracer and x.is_weak)
     if is_number and not numbers:
         return None
-    if type(x) is float:
-        x = operand(np.float64(x))
-    elif hasattr(type(x), "__array__"):
+    if number_type(x) is float:
+        x = operand(converted(x, np.float64))
+    elif hasattr(number_type(x), "__array__"):
         x = operand(x)
     if type(x) is not Tracer or not x.type.is_float:
         return None

@@ -11,6 +11,7 @@ from lanewise.ops.definition import builtin, op, operand, type_of
 from lanewise.ops.signatures import ANY
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer
+from lanewise.trace.varying import number_type
 from lanewise.types.element import BOOL
 from lanewise.types.promotion import OperandType, Promotion
 
@@ -91,9 +92,9 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Any:
     """`minimum(maximum(x, min), max)`. Either bound may be None."""
     x = operand(x)
     # A Python int beyond the type's range bounds nothing, and is no error.
-    if x.type.is_integer and type(min) is int and min <= int(x.type.min):
+    if x.type.is_integer and number_type(min) is int and min <= int(x.type.min):
         min = None
-    if x.type.is_integer and type(max) is int and max >= int(x.type.max):
+    if x.type.is_integer and number_type(max) is int and max >= int(x.type.max):
         max = None
     # All three meet at once: a Python float and an integer x alone would give float64.
     types = [type_of(each) for each in (x, min, max) if each is not None]

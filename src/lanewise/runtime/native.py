@@ -65,7 +65,7 @@ class Native:
         define_data_of(module)
         define_launch(module, host_target())
         define_fingerprints(module)
-        define_replay(module)
+        define_replay(module, host_target())
         define_recycling(module, default)
         imports = {name: api[slot] for name, slot in _NUMPY_API_SLOTS.items()}
         imports["lanewise_shared"] = ctypes.addressof(SHARED)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from lanewise.trace.captures import refuse_changed, version
 from lanewise.trace.graph import MAX_TERMS, too_many_terms
 from lanewise.trace.term import INPUT, LITERAL, SCALAR, Operation, Shape, Term
+from lanewise.trace.varying import converted
 from lanewise.types.element import BOOL, ElementType
 from lanewise.types.encoding import Number, encode
 from lanewise.types.promotion import Promotion
@@ -92,7 +93,8 @@ class Trace:
             return literal(number, element)
         if element is BOOL:
             number = bool(number)
-        return Term(SCALAR, (), element, (), float(number) if element.is_float else int(number))
+        kind = float if element.is_float else int
+        return Term(SCALAR, (), element, (), converted(number, kind))
 
 
 def literal(number: Number, element: ElementType) -> Term:

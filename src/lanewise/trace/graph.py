@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import struct
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from lanewise.types.encoding import decode
 
 MAX_TERMS = 50_000
 _MANY_TIMES = 16
+_PACKING = {"float": "d", "int": "q", "uint": "Q", "bool": "Q"}
 
 
 class Graph:
@@ -30,7 +32,7 @@ class Graph:
             raise too_many_terms()
         self.position = position = {term: i for i, term in enumerate(self.terms)}
         self.scalar_terms = [term for term in self.terms if term.operation is SCALAR]
-        self.scalars = b"".join(map(_pack, self.scalar_terms))
+        self._scalars: bytes | None = None
         self.shapes = tuple(term.shape for term in self.terms)
 
         # Terms that a broadcast repeats many times, which may be worth computing only once.
@@ -61,6 +63,23 @@ class Graph:
         )
         self._hash = hash(self.structure)
 
+    @property
+    def packing(self) -> str:
+        """Each scalar takes eight bytes, which the compiled code narrows."""
+        return "".join([_PACKING[term.type.kind] for term in self.scalar_terms])
+
+    @property
+    def scalars(self) -> bytes:
+        if self._scalars is None:
+            self._scalars = struct.pack(self.packing, *[term.detail for term in self.scalar_terms])
+        return self._scalars
+
+    def with_scalars(self, scalars: bytes) -> Graph:
+        """A twin that is only for running: its terms still have the old numbers."""
+        twin = copy.copy(self)
+        twin._scalars = scalars
+        return twin
+
     def __hash__(self) -> int:
         return self._hash
 
@@ -88,10 +107,3 @@ def too_many_terms() -> TraceError:
         f"a kernel may have at most {MAX_TERMS:,} operations and operands; "
         "split it, or move the Python loop outside it"
     )
-
-
-def _pack(scalar: Term) -> bytes:
-    """Eight bytes: a float64 or a 64-bit integer, which the compiled code narrows."""
-    if scalar.type.is_float:
-        return struct.pack("d", scalar.detail)
-    return struct.pack("Q", scalar.detail % 2**64)

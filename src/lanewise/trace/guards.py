@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import dis
 import inspect
+from collections import defaultdict
 from functools import lru_cache, partial
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
@@ -90,7 +91,8 @@ class Dependencies:
         self.is_pure = True
         self.guards: list[Guard] = []
         self.literals: dict[int, Any] = {}  # The numbers written in the code, by `id`.
-        self.memo: dict[Any, Any] = {}  # For whatever holds just as long as these bindings do.
+        # By the class of its values, a cache that holds just as long as these bindings do.
+        self.memo: dict[type, dict[Any, Any]] = defaultdict(dict)
         self._watched: dict[tuple[int, str], Any] = {}
         self._attributes: set[str] = set()
         self._functions: list[Any] = []

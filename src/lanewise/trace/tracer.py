@@ -22,6 +22,7 @@ from lanewise.trace.term import (
     Shape,
     Term,
 )
+from lanewise.trace.varying import number_type
 from lanewise.types.element import BOOL, FLOAT64, ElementType, element_type
 from lanewise.types.promotion import (
     ARRAY,
@@ -48,10 +49,12 @@ def _binary(name: str) -> Binary:
 
 
 def _power(base: Tracer, exponent: Any) -> Tracer:
-    if type(exponent) is int and exponent == 2 and type(base.trace.promotion) is Promotion:
+    kind = number_type(exponent)
+    if kind is int and exponent == 2 and type(base.trace.promotion) is Promotion:
         return apply(ELEMENTWISE["square"], (base,))
-    if base.type.is_float and type(exponent) in (int, float) and exponent in _POWER_SHORTCUTS:
-        return apply(ELEMENTWISE[_POWER_SHORTCUTS[exponent]], (base,))
+    for degree, name in _POWER_SHORTCUTS.items() if kind in (int, float) else ():
+        if base.type.is_float and exponent == degree:
+            return apply(ELEMENTWISE[name], (base,))
     return apply(ELEMENTWISE["pow"], (base, exponent))
 
 
@@ -272,10 +275,8 @@ def as_tracer(trace: Trace, value: Any) -> Tracer:
     """`value` as an array: a Python number gets its default type, and an array is captured."""
     if type(value) is Tracer:
         return value
-    if type(value) in PYTHON_TYPES:
-        return Tracer(
-            trace, trace.number(value, trace.promotion.common([PYTHON_TYPES[type(value)]]))
-        )
+    if weak := PYTHON_TYPES.get(number_type(value)):
+        return Tracer(trace, trace.number(value, trace.promotion.common([weak])))
     if isinstance(value, np.generic) and value.dtype.kind in "biufV":
         return Tracer(trace, trace.number(value.item(), element_type(value.dtype)))
     return Tracer(trace, trace.capture(value))
@@ -320,13 +321,13 @@ def _cast(trace: Trace, term: Term, element: ElementType) -> Term:
 def operand_type(operand: Any) -> OperandType:
     """The type and strength of a tracer or a Python number."""
     if type(operand) is not Tracer:
-        return PYTHON_TYPES[type(operand)]
+        return PYTHON_TYPES[number_type(operand)]
     strength = ARRAY if operand.term.shape else ZERO_DIMENSIONAL
     return _operand_type(operand.term.type, PYTHON_SCALAR if operand.is_weak else strength)
 
 
 def _as_operand(trace: Trace, operation: Elementwise, position: int, value: Any) -> Any:
-    if type(value) is Tracer or type(value) in PYTHON_TYPES:
+    if type(value) is Tracer or number_type(value) in PYTHON_TYPES:
         return value
     try:
         return as_tracer(trace, value)

@@ -17,6 +17,7 @@ from lanewise.trace.errors import refusal
 from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.term import INPUT, Shape
 from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.trace.varying import number_type
 from lanewise.types.element import element_type
 from lanewise.types.promotion import NUMPY_PROMOTION, PYTHON_TYPES
 
@@ -49,7 +50,7 @@ def size(a: Tracer, axis: Any = None) -> int:
 @spells("result_type")
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     def as_operand(value: Any) -> Any:
-        if type(value) in PYTHON_TYPES:
+        if number_type(value) in PYTHON_TYPES:
             return value
         is_dtype = isinstance(value, np.dtype | type | str)
         return operand(as_type(value).zero if is_dtype else value)

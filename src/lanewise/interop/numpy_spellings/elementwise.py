@@ -15,6 +15,7 @@ from lanewise.interop.numpy_spellings.table import spells, unsupported
 from lanewise.ops.definition import operand
 from lanewise.trace.errors import captured_write, refusal
 from lanewise.trace.tracer import Tracer
+from lanewise.trace.varying import number_type
 from lanewise.types.element import BOOL, FLOAT64, INT8, element_type
 
 
@@ -124,7 +125,7 @@ def fix(x: Any, out: Any = None) -> Any:
 @spells("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     """Unlike ours, NumPy's is judged in the operands' own float type."""
-    b = b if type(b) in (int, float) else operand(b) * 1.0
+    b = b if number_type(b) in (int, float) else operand(b) * 1.0
     close = (abs(lw.subtract.apply(a, b * 1.0)) <= atol + rtol * abs(b)) & lw.isfinite.apply(b)
     close = close | lw.equal.apply(a, b)
     return close | lw.isnan.apply(a) & lw.isnan.apply(b) if equal_nan else close
@@ -191,7 +192,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
         raise unsupported("copyto", "casting", casting)
     if casting == "unsafe":
         src = operand(src).to(operand(dst).type)
-    elif type(src) in (int, float):
+    elif number_type(src) in (int, float):
         src = operand(src).to(element_type(result_type(dst, src)))
     write_results("copyto", operand(src), dst, where)
 

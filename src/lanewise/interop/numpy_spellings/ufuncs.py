@@ -14,6 +14,7 @@ from lanewise.interop.numpy_spellings.arrays import as_type
 from lanewise.interop.numpy_spellings.table import FUNCTIONS, translate, unknown, unsupported
 from lanewise.ops.definition import BUILTINS, operand
 from lanewise.trace.tracer import Tracer
+from lanewise.trace.varying import number_type
 from lanewise.types.element import element_type
 
 _DEFAULTS = {"casting": "same_kind", "order": "K", "subok": True, "signature": None}
@@ -53,7 +54,7 @@ def _call(
     if called not in FUNCTIONS and name in BUILTINS and getattr(np, name, None) is called:
         return BUILTINS[name].apply(*args, out=out, where=where, dtype=dtype)
     if dtype is not None:
-        arrays = tuple(arg if type(arg) in (int, float) else operand(arg) for arg in args)
+        arrays = tuple(arg if number_type(arg) in (int, float) else operand(arg) for arg in args)
         args = in_dtype(name, arrays, dtype)
     if called in FUNCTIONS:
         results = FUNCTIONS[called](*args)
@@ -66,6 +67,9 @@ def _call(
 
 def _in_loop_types(called: np.ufunc, args: Any) -> list[Tracer]:
     """The operands in the types of the loop that the ufunc itself would pick."""
-    given = [type(arg) if type(arg) in (int, float) else operand(arg).type.dtype for arg in args]
+    given = [
+        kind if (kind := number_type(arg)) in (int, float) else operand(arg).type.dtype
+        for arg in args
+    ]
     dtypes = called.resolve_dtypes((*given, None))
     return [operand(arg).to(element_type(dtype)) for arg, dtype in zip(args, dtypes, strict=False)]

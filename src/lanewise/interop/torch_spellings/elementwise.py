@@ -17,6 +17,7 @@ from lanewise.interop.torch_spellings.table import FUNCTIONS, as_element, in_pla
 from lanewise.ops.definition import BUILTINS, operand
 from lanewise.trace.errors import refusal
 from lanewise.trace.tracer import Tracer
+from lanewise.trace.varying import number_type
 from lanewise.types.promotion import PYTHON_TYPES
 
 # Each entry is our name, and then any others that PyTorch has for it.
@@ -86,7 +87,7 @@ _binary(lambda x, at_zero: lw.where(x == 0, at_zero, (x > 0).to(x.type)), "heavi
 
 
 def _scaled(factor: Any, x: Any) -> Any:
-    return x if type(factor) is int and factor == 1 else factor * x
+    return x if number_type(factor) is int and factor == 1 else factor * x
 
 
 @spells("add")
@@ -132,7 +133,7 @@ def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
 def lerp(input: Any, end: Any, weight: Any) -> Any:
     """From the nearer end, so that a weight of 0 or 1 gives that end exactly."""
     span = operand(end) - input
-    if type(weight) in PYTHON_TYPES:
+    if number_type(weight) in PYTHON_TYPES:
         return input + weight * span if abs(weight) < 0.5 else end - span * (1 - weight)
     weight = operand(weight)
     return lw.where(abs(weight) < 0.5, input + weight * span, end - span * (1 - weight))

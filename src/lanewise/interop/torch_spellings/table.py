@@ -18,6 +18,7 @@ from lanewise.trace.context import ACTIVE
 from lanewise.trace.errors import missing_attribute
 from lanewise.trace.purity import declare_pure
 from lanewise.trace.tracer import Tracer
+from lanewise.trace.varying import number_type
 from lanewise.types.element import FLOAT64, ElementType
 from lanewise.types.promotion import PYTHON_TYPES
 
@@ -80,12 +81,12 @@ def attribute(x: Tracer, name: str) -> Any:
 
 def traced(value: Any) -> Any:
     """A tensor as a traced array. A Python number stays one, and so stays weak."""
-    return value if type(value) in PYTHON_TYPES else operand(value)
+    return value if number_type(value) in PYTHON_TYPES else operand(value)
 
 
 def as_element(value: Any, element: ElementType) -> Tracer:
     """A tensor or a number as `element`. A Python float does not pass through the default type."""
-    if type(value) is float:
+    if number_type(value) is float:
         trace = ACTIVE.get()
         assert trace is not None
         value = Tracer(trace, trace.number(value, FLOAT64))

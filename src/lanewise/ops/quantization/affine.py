@@ -22,6 +22,7 @@ from lanewise.ops.quantization.parameters import (
 from lanewise.ops.rounding import check_ties, round
 from lanewise.ops.selection import where
 from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.trace.varying import number_type
 from lanewise.types.element import (
     FLOAT64,
     FLOAT_TYPES,
@@ -180,12 +181,12 @@ def fake_quantize(
         raise TypeError(f"{name}: qmin and qmax must be integers, not None")
     scale = scale_beside(name, scale, operand_type(x))
     # Any sum or difference of integers in a short range is exact in float32.
-    is_short = all(type(limit) is int and abs(limit) <= 2**23 for limit in (qmin, qmax))
+    is_short = all(number_type(limit) is int and abs(limit) <= 2**23 for limit in (qmin, qmax))
     exact = scale.type if is_short else FLOAT64
     low, high = (limit.to(exact) for limit in quantized_range(name, qmin, qmax, INT64))
     zero = numbers(name, "zero_point", zero_point)
     whole = round(zero).to(exact)
-    if is_short and type(zero_point) is int:
+    if is_short and number_type(zero_point) is int:
         require("zero_point", zero_point, qmin <= zero_point <= qmax, "from qmin to qmax")
     else:
         require("zero_point", zero, (whole >= low) & (whole <= high), "from qmin to qmax")

@@ -49,6 +49,8 @@ def require(name: str, value: Any, holds: Tracer | bool, wording: str) -> None:
 class CheckedKernel(Kernel):
     """A kernel whose requirements raise `ValueError` in a direct call on host arrays."""
 
+    has_families = False
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._veto, self._explanation = Builtin(self._is_broken), Builtin(self._requirements)

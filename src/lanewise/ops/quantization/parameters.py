@@ -12,6 +12,7 @@ from lanewise.ops.quantization.checked import require
 from lanewise.trace.context import ACTIVE, literal
 from lanewise.trace.term import Typing
 from lanewise.trace.tracer import Tracer, operand_type
+from lanewise.trace.varying import number_type
 from lanewise.types.element import STORAGE_TYPES, ElementType, element_type
 from lanewise.types.encoding import rounded
 from lanewise.types.promotion import ARRAY, OperandType, Promotion
@@ -33,7 +34,7 @@ def is_typed(value: Any) -> bool:
     """Whether `value` has a type of its own, as Python's numbers and lists of them do not."""
     if type(value) is Tracer:
         return not value.is_weak
-    return type(value) not in (int, float, list, tuple, range)
+    return number_type(value) not in (int, float, list, tuple, range)
 
 
 def numbers(function: str, name: str, value: Any) -> Tracer:
@@ -68,7 +69,7 @@ def bounded(
     """
     low, high = limits or (int(element.min), int(element.max))
     wording = f"{low} or more" if high == math.inf else f"from {low} to {high}"
-    if type(value) is int:
+    if number_type(value) is int:
         require(name, value, low <= value <= high, wording)
         return number(min(max(value, int(element.min)), int(element.max)), element)
     array = integers(function, name, value)
@@ -91,7 +92,7 @@ def quantized_range(
     function: str, qmin: Any, qmax: Any, element: ElementType
 ) -> tuple[Tracer, Tracer]:
     """`qmin` and `qmax` as `element`, whose own limits stand in for None."""
-    if type(qmin) is int and type(qmax) is int and qmin > qmax:
+    if number_type(qmin) is int and number_type(qmax) is int and qmin > qmax:
         raise ValueError(f"{function}: qmin is {qmin}, but must be at most qmax, which is {qmax}")
     low, high = (
         number(int(limit), element, compiled_in=True)
@@ -111,7 +112,7 @@ def scale_beside(function: str, scale: Any, other: OperandType) -> Tracer:
     given = [other, operand_type(array)] if is_typed(scale) else [other._replace(strength=ARRAY)]
     element = promotion.floating(promotion.common(given)).carrier
     # PyTorch would have made a Python float a float32 on the way to float64.
-    is_number = type(scale) in (int, float)
+    is_number = number_type(scale) in (int, float)
     array = number(scale, element) if is_number else array.to(element)
     value = rounded(scale, element) if is_number else array
     require("scale", value, (value > 0) & (value < math.inf), f"positive and finite in {element}")

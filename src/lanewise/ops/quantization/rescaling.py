@@ -34,6 +34,7 @@ from lanewise.ops.quantization.parameters import (
 )
 from lanewise.ops.rounding import round
 from lanewise.ops.signatures import uniform
+from lanewise.trace.varying import number_type
 from lanewise.types.element import FLOAT64, INT32, INT64, UINT32, ElementType
 
 _SHIFTS = -31, 30
@@ -66,7 +67,7 @@ def quantize_multiplier(r: Any) -> Any:
     0, and any r whose s would be below -31, give (0, 0). So does an r that is not finite, in a
     kernel or on a GPU.
     """
-    r = number(r, FLOAT64) if type(r) is float else numbers("quantize_multiplier", "r", r)
+    r = number(r, FLOAT64) if number_type(r) is float else numbers("quantize_multiplier", "r", r)
     require("r", r, abs(r.to(FLOAT64)) < math.inf, "finite")
     return _multiplier(r), _shift(r)
 

@@ -1,6 +1,7 @@
 """A call's fingerprint: the types, shapes and strides of its arrays, and its other arguments.
 
 A call on C-ordered arrays of one shape has a second fingerprint, which leaves the shape out.
+A third leaves out the values of numbers.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from lanewise.runtime.entries.objects import (
 )
 
 FINGERPRINT_EXPORTS = ("fingerprints",)
+EXACT, SCALED, WITHOUT_NUMBERS = range(KINDS := 3)
 MAX_REPLAYED = 64
 """The most arguments, and the most buffers, of a call that is replayed."""
 MAX_SCALED = 2**21
@@ -29,14 +31,19 @@ _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400
 
 
 def define_fingerprints(module: Module) -> None:
-    with module.define("ptr", "fingerprint", [*FASTCALL, "ptr"], "internal") as function:
+    with module.define("ptr", "fingerprint", [*FASTCALL, "ptr", "i64"], "internal") as function:
         _fingerprint(function)
     with module.define("ptr", "fingerprints", FASTCALL) as function:
-        pair = function.call("ptr", "PyTuple_New", 2)
-        for i, scaling in enumerate((function.constant("ptr", 0), function.stack("[2 x i64]"))):
-            key = function.call("ptr", "fingerprint", *function.parameters, scaling)
-            function.call("i32", "PyTuple_SetItem", pair, i, key)
-        function.return_(pair)
+        keys, scaling = function.call("ptr", "PyTuple_New", KINDS), function.stack("[2 x i64]")
+        with function.counting(0, KINDS) as kind:
+            function.call("i32", "PyTuple_SetItem", keys, kind, fingerprint(kind, scaling))
+        function.return_(keys)
+
+
+def fingerprint(kind: Register, scaling: Register) -> Register:
+    """Of the entry point's own call. The scaled kind leaves the size and shape at `scaling`."""
+    wanted = kind.equals(SCALED).select(scaling, 0)
+    return kind.function.call("ptr", "fingerprint", *kind.function.parameters, wanted, kind)
 
 
 def _fingerprint(function: Function) -> None:
@@ -44,7 +51,7 @@ def _fingerprint(function: Function) -> None:
 
     Unless `scaling` is null, it is the one without the shape, and the size and shape go there.
     """
-    state, args, positional, names, scaling = function.parameters
+    state, args, positional, names, scaling, kind = function.parameters
     shared_rank = function.variable(0)
     words = function.stack(f"[{MAX_REPLAYED * (2 * _MAX_RANK + 4)} x i64]")
     size = function.variable(0)
@@ -87,6 +94,9 @@ def _fingerprint(function: Function) -> None:
             overflow = function.stack("i32")
             content.value = function.call("i64", "PyLong_AsLongLongAndOverflow", value, overflow)
             give_up_if(overflow.load("i32").differs(0))
+        with function.when(kind.equals(WITHOUT_NUMBERS)):
+            is_number = is_exactly(value, float) | is_exactly(value, int) | is_numpy_number(value)
+            content.value = is_number.select(function.operand(0), content.value)
         # No dtype is a class, so this word also tells the argument from an array.
         push((value + HEADER)[-1])
         push(content.value)
@@ -95,7 +105,7 @@ def _fingerprint(function: Function) -> None:
     with function.when(names.differs(0)):
         keywords.value = function.call("i64", "PyTuple_Size", names)
     give_up_if(positional + keywords.value > MAX_REPLAYED)
-    push(scaling.equals(0).select(keywords.value, ~keywords.value))
+    push(keywords.value * KINDS + kind)
     with function.counting(0, keywords.value) as i:
         push(tuple_item(names, i))
     with function.counting(0, positional + keywords.value) as i:

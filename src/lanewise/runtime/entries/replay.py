@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lanewise.codegen.builder import Function, Module, Register
-from lanewise.runtime.entries.fingerprint import MAX_REPLAYED
+from lanewise.codegen.instructions.portable import Target
+from lanewise.runtime.entries.fingerprint import KINDS, MAX_REPLAYED, SCALED, fingerprint
 from lanewise.runtime.entries.objects import FASTCALL, immortal, new_reference, tuple_item
 from lanewise.runtime.pool import Shared, shared
 from lanewise.runtime.words import Words, each
@@ -32,6 +33,9 @@ class Record(NamedTuple):
     is_tuple: int
     veto: Words | int = 0
     """A record with no guards or hazards, which must give False or the call is left to Python."""
+    formula: int = 0
+    """A callable that stands in for `scalars`: it gives them as bytes, or None to decline."""
+    arguments: int = 0
 
 
 class Binding(NamedTuple):
@@ -66,37 +70,34 @@ class Hazard(NamedTuple):
     """Whether it is harmless for both to start at the same address."""
 
 
-def define_replay(module: Module) -> None:
+def define_replay(module: Module, target: Target) -> None:
     with module.define(
-        "ptr", "replay_record", ["ptr", "ptr", "i64", "ptr"], "internal"
+        "ptr", "replay_record", ["ptr"] * 3 + ["i64", "ptr"], "internal"
     ) as function:
         _replay_record(function)
     with module.define("ptr", "replay", FASTCALL) as function:
-        _replay(function)
+        _replay(function, target)
 
 
 def _fields(table: Register, layout: type[NamedTuple]) -> dict[str, Register]:
     return {name: table.word(i) for i, name in enumerate(layout._fields)}
 
 
-def _replay(function: Function) -> None:
+def _replay(function: Function, target: Target) -> None:
     """Replay from the dict `self[0]` of (address, keep-alive) pairs, or else call `self[1]`."""
     state, args, positional, names = function.parameters
-    scaling = function.stack("[2 x i64]")
-    scaling[0], scaling[1] = 1, 0
-    tries = shared(function, Shared.REPLAY_PAUSES)[0].equals(0).select(function.operand(2), 0)
-    with function.counting(0, tries) as is_scaled:
-        mode = is_scaled.differs(0).select(scaling, 0)
-        key = function.call("ptr", "fingerprint", *function.parameters, mode)
+    scaling, is_paused = function.stack("[2 x i64]"), shared(function, Shared.REPLAY_PAUSES)[0]
+    with function.counting(0, is_paused.equals(0).select(function.operand(KINDS), 0)) as kind:
+        key = fingerprint(kind, scaling)
         with function.when(key.equals(0)):
             function.return_(key)
         found = function.call("ptr", "PyDict_GetItemWithError", tuple_item(state, 0), key)
         function.call("void", "Py_DecRef", key)
         with function.when(found.differs(0)):
             record = function.call("ptr", "data_of", tuple_item(new_reference(found), 0))
-            result = function.call(
-                "ptr", "replay_record", record, args, scaling[0], scaling.pointer(1)
-            )
+            with function.when(kind.differs(SCALED)):
+                scaling[0], scaling[1] = 1, 0
+            result = _with_its_scalars(record, args, scaling, target)
             function.call("void", "Py_DecRef", found)
             with function.when(result.differs(id(NotImplemented))):
                 function.return_(result)
@@ -104,9 +105,30 @@ def _replay(function: Function) -> None:
     function.return_(function.call("ptr", "PyObject_Vectorcall", fallback, args, positional, names))
 
 
+def _with_its_scalars(
+    record: Register, args: Register, scaling: Register, target: Target
+) -> Register:
+    function, fields = record.function, _fields(record, Record)
+    null, formula = function.constant("ptr", 0), fields["formula"].load("ptr")
+    scalars, packed = function.variable(fields["scalars"].load("ptr")), function.variable(null)
+    result = function.variable(immortal(function, NotImplemented))
+    with function.when(formula.differs(0)):
+        mode, count = target.use_default_float_mode(function), fields["arguments"][0]
+        packed.value = function.call("ptr", "PyObject_Vectorcall", formula, args, count, null)
+        target.set_float_mode(mode)
+        scalars.value, result.value = null, packed.value.equals(0).select(null, result.value)
+        with function.when(packed.value.differs(0) & packed.value.differs(id(None))):
+            scalars.value = function.call("ptr", "PyBytes_AsString", packed.value)
+    with function.when(formula.equals(0) | scalars.value.differs(0)):
+        given = record, args, scalars.value, scaling[0], scaling.pointer(1)
+        result.value = function.call("ptr", "replay_record", *given)
+    function.call("void", "Py_DecRef", packed.value)
+    return result.value
+
+
 def _replay_record(function: Function) -> None:
     """The call's result, null on an error, or a borrowed NotImplemented if it is Python's case."""
-    table, args, scale, shape = function.parameters
+    table, args, scalars, scale, shape = function.parameters
     record = {name: word.load("ptr") for name, word in _fields(table, Record).items()}
     objects, addresses = (function.stack(f"[{MAX_REPLAYED} x ptr]") for _ in range(2))
     null = function.constant("ptr", 0)
@@ -115,7 +137,8 @@ def _replay_record(function: Function) -> None:
         function.return_(immortal(function, NotImplemented))
 
     with function.when(record["veto"].differs(0)):
-        verdict = function.call("ptr", "replay_record", record["veto"], args, 1, null)
+        its_scalars = _fields(record["veto"], Record)["scalars"].load("ptr")
+        verdict = function.call("ptr", "replay_record", record["veto"], args, its_scalars, 1, null)
         with function.when(verdict.equals(0)):
             function.return_(verdict)
         function.call("void", "Py_DecRef", verdict)
@@ -141,7 +164,6 @@ def _replay_record(function: Function) -> None:
             if overlap:
                 result.value = immortal(function, NotImplemented)
                 continue
-            scalars = record["scalars"]
             status = function.call(
                 "i64", "run", record["executable"], addresses, scalars, null, scale
             )

@@ -6,7 +6,7 @@ from tools.fuzz.expression import Expression
 from tools.fuzz.fold import Fold
 
 
-@pytest.mark.parametrize("seed", [*range(60), 1903])
+@pytest.mark.parametrize("seed", [*range(60), 1903, 5911])
 def test_fused_equals_unfused_equals_reference(seed):
     Expression(seed).check()
 

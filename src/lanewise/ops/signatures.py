@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from lanewise.trace.term import Signature, Typing
 from lanewise.types.element import BOOL, FLOAT64, INT8, INT64, UINT64, ElementType
-from lanewise.types.promotion import OperandType, Promotion
+from lanewise.types.promotion import PYTHON_SCALAR, OperandType, Promotion
 
 
 def uniform(
@@ -38,6 +39,14 @@ def _not_float(promotion: Promotion, element: ElementType) -> ElementType:
     return element
 
 
+def _floats(promotion: Promotion, operands: Sequence[OperandType], options: Any) -> Typing:
+    element = promotion.floating(promotion.common(operands))
+    # int16 and uint16 meet in int32, but NumPy takes the first float that holds each of them.
+    if all(o.element.is_integer and o.strength != PYTHON_SCALAR for o in operands):
+        element = reduce(promotion.pair, (promotion.floating(o.element) for o in operands))
+    return [element] * len(operands), element
+
+
 def _comparison(promotion: Promotion, operands: Sequence[OperandType], options: Any) -> Typing:
     element = promotion.common(operands)
     if element is FLOAT64 and all(operand.element.is_integer for operand in operands):
@@ -47,7 +56,7 @@ def _comparison(promotion: Promotion, operands: Sequence[OperandType], options: 
 
 
 ANY = uniform(lambda promotion, element: element)
-FLOATS = uniform(lambda promotion, element: promotion.floating(element))
+FLOATS: Signature = _floats
 QUOTIENT = uniform(lambda promotion, element: promotion.quotient(element))
 NUMBERS = uniform(_bool_as_int8)
 STRICT_NUMBERS = uniform(_not_bool)

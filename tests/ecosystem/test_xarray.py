@@ -70,3 +70,8 @@ def test_datasets_and_variables():
 def test_a_dim_of_two_sizes_is_an_error():
     with pytest.raises(ValueError, match="'n' has sizes 1 and 3"):
         lw.add(xr.DataArray([1.0], dims="n"), xr.DataArray([1.0, 2, 3], dims="n"))
+
+
+def test_cumsum_along_a_dim():
+    x = xr.DataArray(np.arange(6.0).reshape(2, 3), dims=("a", "b"))
+    xr.testing.assert_identical(lw.cumsum(x, dim="b"), x.cumsum("b"))

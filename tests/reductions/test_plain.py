@@ -57,6 +57,7 @@ def test_lists_and_scalars():
     assert lw.sum([[1, 2], [3, 4]]) == 10
     assert lw.max(np.float32(3)) == lw.mean(3.0) == lw.sum(np.array(3)) == 3
     assert_array_equal(lw.cumsum([[1, 2], [3, 4]]), [1, 3, 6, 10])
+    assert_array_equal(lw.cumsum(np.ones((2, 2)).view(np.matrix)), [1, 2, 3, 4])
     assert_array_equal(lw.cumsum([1, 2, 3], reverse=True), [6, 5, 3])
 
 

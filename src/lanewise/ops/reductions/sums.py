@@ -135,10 +135,11 @@ class _Flattening(Reduction):
     """With no `axis`, a call works on the flattened array."""
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
-        axis = args[1] if len(args) > 1 else kwargs.get("axis")
+        axis = args[1] if len(args) > 1 else kwargs.get("axis", kwargs.get("dim"))
         if args and axis is None and type(args[0]) is not Tracer and np.ndim(args[0]) > 1:
             x = args[0]
-            return self(x.ravel() if hasattr(x, "ravel") else np.ravel(x), *args[1:], **kwargs)
+            has_own = hasattr(x, "ravel") and not isinstance(x, np.ndarray)
+            return self(x.ravel() if has_own else np.ravel(x), *args[1:], **kwargs)
         return super().dispatch(*args, **kwargs)
 
 

@@ -12,7 +12,7 @@ from lanewise.ir.primitives import is_nan, lesser, select
 from lanewise.ir.value import Value
 from lanewise.ops.comparison import distance, equal, isclose, not_equal
 from lanewise.ops.definition import builtin, op, operand, type_of
-from lanewise.ops.reductions import extremes, sums
+from lanewise.ops.reductions import extremes, searches, sums
 from lanewise.ops.reductions.folding import Reduction, positions, rarely, reduce, squeezed
 from lanewise.ops.signatures import COMPARISON
 from lanewise.trace.monoid import parts
@@ -116,7 +116,7 @@ def _worst_cases(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: bool) -> tuple
     index = positions(close, axes)
     for unit in ("absolute", "relative", "ulp"):
         error = _error(a, b, unit=unit, element=element, equal_nan=equal_nan)
-        for part in parts(extremes.Winner(extremes.Extreme(FLOAT64, largest=True), INT64)):
+        for part in parts(searches.Winner(extremes.Extreme(FLOAT64, largest=True), INT64)):
             found.append(squeezed(reduce(part, [error, index], axes), axes, keepdims=False))
     return tuple(found)
 

@@ -152,6 +152,9 @@ def test_stores_that_bypass_the_cache(offset, monkeypatch):
     halve = lw.kernel(lambda x: x / 2)
     assert "nontemporal" in halve.inspect(x, out=out, form="llvm")
     assert_same_bits(halve(x, out=out), x / 2)
+    both, first = lw.kernel(lambda x: (x * 2, x + 1)), x.copy()
+    both(first, out=(first, out))
+    assert_same_bits(np.array([first, out]), np.array([x * 2, x + 1]))
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 8])

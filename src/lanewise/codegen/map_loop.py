@@ -34,7 +34,7 @@ class MapLoop:
     values: tuple[Node, ...]
     accesses: tuple[Access, ...]
     streams: bool = False
-    """Whether the first output bypasses the cache."""
+    """Whether the outputs may bypass the cache."""
     short_row: int = 0
     """If rows are joined, a power of two that their length does not exceed."""
 
@@ -163,14 +163,14 @@ class _Emitter:
             with function.loop() as partial:
                 partial.continue_if(i.value < limit.value)
                 count = (limit.value - i.value).min(self.lanes)
-                self.vectors(strips, known, i.value, count)
+                self.vectors(strips, known, i.value, count, {})
                 i.value += count
             parts.continue_if(i.value < end)
             if has_tiles:
-                last_tile = end - tile
+                last_tile, streams = end - tile, self.streaming(strips, i.value)
                 with function.loop() as tiles:
                     tiles.continue_if(i.value <= last_tile)
-                    self.vectors(strips, known, i.value)
+                    self.vectors(strips, known, i.value, None, streams)
                     i.value += tile
             limit.value = end
 
@@ -183,8 +183,7 @@ class _Emitter:
         address = strips[self.first_write].address(begin).cast("ptrtoint", "i64")
         aligned = (begin + (address * -1 & (min(self.lanes * size, 64) - 1)) // size).min(end)
         if self.loop.streams:
-            # An address that is not a multiple of the element's size never becomes aligned.
-            return (address & (size - 1)).equals(0).select(aligned, end)
+            return aligned
         return (end - begin >= _ALIGN_FROM_TILES * self.lanes * self.copies).select(aligned, begin)
 
     def vectors(
@@ -192,7 +191,8 @@ class _Emitter:
         strips: Sequence[Strip],
         known: dict[Node, Copies],
         i: Register,
-        count: Register | None = None,
+        count: Register | None,
+        streams: dict[int, Register],
     ) -> None:
         """One whole tile, or one vector of `count` lanes. All loads come before all stores."""
         lanes, copies = self.lanes, self.copies if count is None else 1
@@ -204,6 +204,20 @@ class _Emitter:
         active = None if count is None else first_lanes(count, lanes)
         evaluate = Evaluator(self.function, self.loop.target, lanes, copies, known | loaded, active)
         for k, results in enumerate(evaluate(self.loop.roots), self.first_write):
-            stream = self.loop.streams and k == self.first_write
-            for start, result in zip(starts, results, strict=True):
-                strips[k].store(start, result, count, stream=stream)
+            for stream in self.function.either(streams[k]) if k in streams else (False,):
+                for start, result in zip(starts, results, strict=True):
+                    strips[k].store(start, result, count, stream=stream)
+
+    def streaming(self, strips: Sequence[Strip], i: Register) -> dict[int, Register]:
+        """For tiles from `i` on, whether each dense output bypasses the cache.
+
+        It must be aligned. It must not be an input too, whose line is in the cache already.
+        """
+        conditions = {}
+        for k, output in enumerate(self.loop.accesses):
+            if self.loop.streams and k >= self.first_write and output.pattern == "dense":
+                address, width = strips[k].address(i), min(self.lanes * output.type.itemsize, 64)
+                conditions[k] = (address.cast("ptrtoint", "i64") & (width - 1)).equals(0)
+                for read in strips[: self.first_write]:
+                    conditions[k] &= read.address(i).differs(address)
+        return conditions

@@ -25,7 +25,7 @@ _MAX_STAGED = 8
 """Each staged operand takes up to 16 KB of the stack, of which a thread may have little."""
 _UNBOUNDED = 2**62
 _CACHE_LINE = 64
-_STREAM_FROM_BYTES = 32 << 20
+_STREAM_FROM_BYTES = 16 << 20
 _NANOSECONDS_PER_INSTRUCTION = 0.09
 _NANOSECONDS_PER_BYTE = 0.006
 _NANOSECONDS_PER_SCATTERED_ELEMENT = 0.2

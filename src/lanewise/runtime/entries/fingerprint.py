@@ -24,8 +24,8 @@ FINGERPRINT_EXPORTS = ("fingerprints",)
 EXACT, SCALED, WITHOUT_NUMBERS = range(KINDS := 3)
 MAX_REPLAYED = 64
 """The most arguments, and the most buffers, of a call that is replayed."""
-MAX_SCALED = 2**21
-"""Larger calls are worth a plan of their own."""
+MAX_SCALED = 2**21 - 1
+"""Larger calls are worth a plan of their own, whose stores may bypass the cache."""
 _MAX_RANK = 8
 _C_CONTIGUOUS, _WRITEABLE = 0x1, 0x400
 

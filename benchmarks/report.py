@@ -32,6 +32,8 @@ make bench ARGS="--report"               # write this page from the figures kept
   best time counts. A turn starts once the last contender's threads have stopped spinning. A peer
   sits out later rounds if its call takes over {1e3 * measure.LONG_CALL_SECONDS:.0f} ms and
   {measure.OUT_OF_THE_RUNNING} times as long as the fastest peer's.
+- The machine is a shared virtual one. Where both sides are bound by memory, a ratio near 1x moves
+  by about 15% from run to run.
 - "AVX2" holds lanewise and every peer to that instruction set, each by its own switch.
 - glibc is set to recycle blocks of up to 32 MB and to use huge pages. Without that, PyTorch and JAX
   take up to several times as long on large arrays, in page faults. A larger result still costs a

@@ -6,11 +6,13 @@ itself on one thread. Start-up times are the least of five fresh processes, and 
 `tracemalloc` sees it, which includes NumPy's buffers.
 """
 
+import itertools
 import os
 import subprocess
 import sys
 import tracemalloc
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -51,6 +53,7 @@ def cases(setting):
     yield Figure("Peak memory of mish on 2^24 elements, beyond its output", "bytes", extra_memory)
     if setting.threads == 1:
         yield from small_calls()
+        yield from changing_scalars()
         yield from start_up()
     else:
         yield from more_threads(setting.threads)  # Last, as it changes the thread count.
@@ -68,6 +71,30 @@ def small_calls():
             inputs=data(64),
             lanewise=peers.direct(ours),
             peers={"numpy": peers.direct(numpys)},
+            elements=1,
+        )
+
+
+def ripple(x, decay):
+    return np.exp(-decay * x * x) * np.tanh(3 * x)
+
+
+def changing_scalars():
+    def as_argument(wrap, x):
+        function, decays = wrap(ripple), itertools.count(0.5, 1e-12)
+        return lambda: function(x, next(decays))
+
+    def as_state(wrap, x):
+        function, model = wrap(lambda model, x: ripple(x, model.decay)), SimpleNamespace(decay=0.5)
+        return partial(function, model, x)
+
+    for name, prepare in (("with a new scalar", as_argument), ("that reads an object", as_state)):
+        yield Case(
+            "Small calls",
+            f"a kernel {name}, 4,096 elements",
+            inputs=uniform([(-3, 3)], 4096, np.float32),
+            lanewise=partial(prepare, lw.kernel),
+            peers={"numpy": partial(prepare, lambda function: function)},
             elements=1,
         )
 

@@ -97,7 +97,9 @@ def split_exp2(x: Value) -> Exponential:
     """2^x, for an `x` that is NaN or at most 2^15 in magnitude."""
     shifted = x + _shifter(x.type)
     n = shifted - _shifter(x.type)
-    return Exponential(shifted, fma(x - n, LN_2[x.type][0], _offset(shifted)))
+    # An offset that is negligible instead of 0 keeps r from being subnormal, which is slow.
+    offsets = [offset or 2.0 ** -(x.type.bias // 2) for offset in EXP_STEPS[x.type][1]]
+    return Exponential(shifted, fma(x - n, LN_2[x.type][0], lookup(offsets, shifted.bits, x.type)))
 
 
 def decay(x: Value, low: Value | None = None) -> Exponential:

@@ -120,8 +120,9 @@ def _sech_squared(x: Value) -> Value:
 def asinh(x: Value) -> Value:
     """The inverse hyperbolic sine."""
     a = abs(x)
-    root = sqrt(fma(a, a, 1))
-    u, lost = ordered_sum(root, a)
+    held = greater(float(x.type.eps) ** 2, a)  # Subnormals would be slow.
+    root = sqrt(fma(held, held, 1))
+    u, lost = ordered_sum(root, held)
     # One Newton step from ln(u) repairs every rounding so far: (a - sinh ln u) / root.
     twice = u + u
     step = fma(lost, twice, fma(u, (u - root) - root, 1)) / (twice * root)

@@ -10,7 +10,6 @@ import numpy as np
 
 from lanewise.calls.foreign import handler_name
 from lanewise.calls.library import Library
-from lanewise.runtime.cpu import CPU
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.native import native
 from lanewise.runtime.plan import Targets
@@ -38,8 +37,6 @@ def scalar_as_array(value: Any) -> Any:
 
 
 class NumPy(Library):
-    device = CPU
-
     def owns(self, value: Any) -> bool:
         return isinstance(value, np.ndarray)
 

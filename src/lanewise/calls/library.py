@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from lanewise.locking import load
 from lanewise.passes.program import Program
-from lanewise.passes.stages import cut_into_stages
-from lanewise.runtime.gpu.launches import GPU
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.native import default_float_mode
 from lanewise.runtime.plan import Device, Plan, Targets, make_plan
@@ -28,18 +27,28 @@ _OVERLAP_EFFORT = 100_000
 @lru_cache(maxsize=512)
 def program_of(graph: Graph) -> Program:
     with default_float_mode():
-        return cut_into_stages(graph)
+        program: Program = load("lanewise.passes.stages").cut_into_stages(graph)
+    return program
+
+
+def cpu() -> Device:
+    """The back ends are imported on first use, which keeps `import lanewise` quick."""
+    device: Device = load("lanewise.runtime.cpu").CPU
+    return device
 
 
 class Library(ABC):
     """The arrays of one library on one device."""
 
-    device: Device
     promotion: Promotion = NUMPY_PROMOTION
     array_class: type = np.ndarray
     spellings = "lanewise.interop.numpy_spellings"
     is_lazy = False
     """Whether `evaluate` passes the graph's terms on, instead of running compiled code."""
+
+    @cached_property
+    def device(self) -> Device:
+        return cpu()
 
     @abstractmethod
     def owns(self, value: Any) -> bool:
@@ -94,7 +103,7 @@ class Library(ABC):
     ) -> str:
         if form == "graph":
             return str(graph)
-        device = GPU if form == "ptx" else self.device
+        device: Device = load("lanewise.runtime.gpu.launches").GPU if form == "ptx" else self.device
         strides = tuple(map(self.strides, arrays))
         plan = make_plan(device, program_of(graph), graph.shapes, strides, targets)
         return device.describe(plan.executable, form)

@@ -16,7 +16,6 @@ from torch import Tensor
 from lanewise.calls.library import Library
 from lanewise.calls.tree import leaves
 from lanewise.interop.torch_launch import Launch, allocator, starter, torch_dtype
-from lanewise.runtime.cpu import CPU
 from lanewise.runtime.layout import Layout, Strides
 from lanewise.runtime.plan import Targets
 from lanewise.trace.errors import refusal
@@ -38,13 +37,11 @@ class Tensors(Library):
     def __init__(self, place: torch.device, default_dtype: torch.dtype) -> None:
         self.place, self._is_cpu = place, place.type == "cpu"
         self.promotion = _promotion(element_type(default_dtype))
-        if self._is_cpu:
-            self.device = CPU
-        elif place.type == "cuda":
+        if place.type == "cuda":
             from lanewise.runtime.cuda import cuda_device
 
             self.device = cuda_device(place.index)
-        else:
+        elif not self._is_cpu:
             raise TypeError(f"got a tensor on {place}, but takes CPU and CUDA tensors")
 
     @property

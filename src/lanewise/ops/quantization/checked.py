@@ -18,12 +18,11 @@ import numpy as np
 
 from lanewise.calls.host import scalar_as_array
 from lanewise.calls.kernel import Kernel
-from lanewise.calls.library import Library
+from lanewise.calls.library import Library, cpu
 from lanewise.calls.traced import Arguments, Keywords, Traced
 from lanewise.calls.tree import map_leaves
 from lanewise.ops import reductions
 from lanewise.ops.definition import Builtin, stacked
-from lanewise.runtime.cpu import CPU
 from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType
@@ -60,7 +59,7 @@ class CheckedKernel(Kernel):
         self, library: Library, args: Arguments, kwargs: Keywords
     ) -> tuple[Traced, list[Any], bool]:
         traced, arrays, is_reused = super().specialise(library, args, kwargs)
-        if library.device is CPU:
+        if library.device is cpu():
             veto, its_arrays, _ = self._veto.specialise(library, args, kwargs)
             if veto.template is not None:
                 if veto.template is True or veto.run(library, its_arrays):

@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tracemalloc
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -84,11 +83,19 @@ def changing_scalars():
         function, decays = wrap(ripple), itertools.count(0.5, 1e-12)
         return lambda: function(x, next(decays))
 
-    def as_state(wrap, x):
-        function, model = wrap(lambda model, x: ripple(x, model.decay)), SimpleNamespace(decay=0.5)
-        return partial(function, model, x)
+    def as_attribute(wrap, x):
+        members = {"decay": 0.5, "forward": wrap(lambda self, x: ripple(x, self.decay))}
+        model = type("Model", (), members)()
+        return lambda: model.forward(x)
 
-    for name, prepare in (("with a new scalar", as_argument), ("that reads an object", as_state)):
+    def in_a_dict(wrap, x):
+        return partial(wrap(lambda x, settings: ripple(x, settings["decay"])), x, {"decay": 0.5})
+
+    for name, prepare in (
+        ("with a new scalar", as_argument),
+        ("that reads `self`", as_attribute),
+        ("that reads a dict", in_a_dict),
+    ):
         yield Case(
             "Small calls",
             f"a kernel {name}, 4,096 elements",

@@ -6,19 +6,11 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.calls import kernel as kernel_module
 from tests.layouts import assert_same_bits
 
 X = np.linspace(-2, 2, 37, dtype=np.float32)
 FLOATS = [0.3, 0.7, 1.5, 2.5, 2.0, 0.5, -1.0, 0.0, -0.0, 1.0, -3.25, math.inf, math.nan, 1e300, 0.9]
 INTEGERS = [5, 6, 7, 9, 2, 0, 1, -1, 127, 128, -129, 2**40, 2**70, 11]
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    made, trace_call = [], kernel_module.trace_call
-    monkeypatch.setattr(kernel_module, "trace_call", lambda *a: made.append(1) or trace_call(*a))
-    return made
 
 
 def outcome(call, *args):

@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
+from contextlib import suppress
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from lanewise.calls.families import family_of
 from lanewise.calls.foreign import handler
 from lanewise.calls.host import NUMPY
 from lanewise.calls.library import Library
+from lanewise.calls.methods import of_attributes
 from lanewise.calls.nans import CHECKING, raise_on_new_nan
 from lanewise.calls.replay import Replays
 from lanewise.calls.traced import Arguments, Keywords, Signature, Traced, trace_call
@@ -90,9 +92,8 @@ class Kernel:
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         """Send a call to whatever handles its kinds of array."""
-        if sys.modules.get("torch._dynamo") and sys.modules["torch"].compiler.is_dynamo_compiling():
-            # torch.compile must call a kernel as it is, and not trace what is behind it.
-            return sys.modules["torch"].compiler.disable(Kernel.dispatch)(self, *args, **kwargs)
+        if _is_under_dynamo():
+            return _hidden_from_dynamo(Kernel.dispatch)(self, *args, **kwargs)
         kinds = leaf_types((*args, *kwargs.values()) if kwargs else args)
         if Tracer in kinds:
             return self.apply(*args, **kwargs)
@@ -109,6 +110,32 @@ class Kernel:
                 setattr(self, "__call__", self._replays.entry)  # noqa: B010
             self._replays.record(args, kwargs, prepared, traced, dependencies.guards)
         return result
+
+    def call_method(self, instance: Any, args: Arguments, kwargs: Keywords) -> Any:
+        """If it can, pass the attributes of `instance` as arguments, which keeps the trace."""
+        if _is_under_dynamo():
+            return _hidden_from_dynamo(Kernel.call_method)(self, instance, args, kwargs)
+        dependencies, kind = self.dependencies, type(instance)
+        inners: dict[type, Kernel | None] = dependencies.memo[Kernel]
+        if kind not in inners:
+            inners[kind] = self._of_attributes(instance) if dependencies.is_pure else None
+        inner = inners[kind] if args and "dtype" not in kwargs else None
+        if not inner or (values := inner.traced_function.values(instance, args[0])) is None:
+            return self(instance, *args, **kwargs)
+        # It may need an array's own elements, as in `self.table[0]`. If not, this raises again.
+        with suppress(Exception):
+            return inner(*values, *args, **kwargs)
+        result = self(instance, *args, **kwargs)
+        inners[kind] = None
+        return result
+
+    def _of_attributes(self, instance: Any) -> Kernel | None:
+        function = of_attributes(self.traced_function, instance)
+        if function is None or type(self) is not Kernel:
+            return None
+        inner = Kernel(function)
+        inner.ufunc_keywords = self.ufunc_keywords
+        return inner
 
     def run(self, library: Library, args: Arguments, kwargs: Keywords) -> Any:
         """Call this kernel on the arrays of `library`."""
@@ -231,6 +258,10 @@ class Kernel:
 class BoundKernel(functools.partial[Any]):
     """A kernel that is a method, bound to its instance."""
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call: Callable[..., Any] = self.func.call_method  # type: ignore[attr-defined]
+        return call(*self.args, args, kwargs)
+
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self.func, name)
         return functools.partial(attribute, *self.args) if name == "inspect" else attribute
@@ -242,6 +273,15 @@ class BoundKernel(functools.partial[Any]):
     @property
     def backward(self) -> Kernel:
         return _backward(self)
+
+
+def _is_under_dynamo() -> Any:
+    return sys.modules.get("torch._dynamo") and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+def _hidden_from_dynamo(function: Callable[..., Any]) -> Any:
+    """torch.compile must call a kernel as it is, and not trace what is behind it."""
+    return sys.modules["torch"].compiler.disable(function)
 
 
 def _backward(function: Kernel | BoundKernel) -> Kernel:

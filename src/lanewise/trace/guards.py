@@ -151,7 +151,7 @@ class Dependencies:
                 value = self._watch(cells[name[1:]], "cell_contents")
             elif (value := self._watch(function.__globals__, name)) is UNBOUND:
                 value = getattr(builtins, name, UNBOUND)
-            while attributes and _is_stored(value, attributes[0]):
+            while attributes and is_stored(value, attributes[0]):
                 value = self._watch(value, attributes.pop(0))
             reached.append(value)
         return reached
@@ -190,7 +190,7 @@ class Dependencies:
         return self._watched[id(owner), name]
 
 
-def _is_stored(owner: Any, name: str) -> bool:
+def is_stored(owner: Any, name: str) -> bool:
     """Whether reading the attribute runs no code, as it would for a property or a method."""
     if isinstance(owner, ModuleType):
         return True

@@ -28,7 +28,7 @@ def has_gpu():
     return bool(tool) and subprocess.run([tool, "-L"], capture_output=True).returncode == 0
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     threads = lw.get_num_threads()

@@ -1,6 +1,7 @@
 """Threads, forks, signals and interpreter exit. Each scenario gets a process of its own."""
 
 import os
+import sys
 
 import pytest
 
@@ -170,3 +171,20 @@ def test_thread_count_from_the_environment(run_script, variables, threads):
 def test_a_thread_count_must_be_positive():
     with pytest.raises(ValueError, match="1 or more"):
         lw.set_num_threads(0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are listed in /proc")
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_workers_keep_the_affinity_that_they_inherit(run_script, cpus):
+    run_script(f"""
+        allowed = set(sorted(os.sched_getaffinity(0))[:{cpus}])
+        os.sched_setaffinity(0, allowed)
+        others, x = set(os.listdir("/proc/self/task")), np.zeros(2**21)
+        lw.set_num_threads(4)
+        for _ in range(20):
+            assert lw.exp(x).all()
+            time.sleep(0.005)
+        time.sleep(0.5)
+        workers = set(os.listdir("/proc/self/task")) - others
+        assert [os.sched_getaffinity(int(worker)) for worker in workers] == [allowed] * 3
+    """)

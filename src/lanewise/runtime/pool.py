@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from lanewise.codegen.builder import Function, Module, Register
 from lanewise.codegen.instructions.portable import Target
+from lanewise.runtime.placement import leave_cpu, note_cpu
 from lanewise.runtime.words import Words, counted, each
 
 MAX_THREADS = 256
@@ -76,6 +77,7 @@ class Shared(IntEnum):
     EPOCH = 2 * _LINE
     JOB = 2 * _LINE + 1
     INSIDE = 2 * _LINE + 2
+    WAKER_CPU = 2 * _LINE + 3
     WORKERS = 3 * _LINE
     END = WORKERS + 2 * MAX_THREADS
 
@@ -150,6 +152,7 @@ def _worker(function: Function, target: Target) -> None:
     me = function.parameters[0].cast("ptrtoint", "i64")
     own, epoch = shared(function, me * 2 + Shared.WORKERS), shared(function, Shared.EPOCH)
     spins = function.variable(0)
+    leave_cpu(shared(function, Shared.WAKER_CPU))
     with function.loop():
         seen = _peek(epoch)
         # The caller withdraws its job and then waits for INSIDE to be 0, so the job stays valid.
@@ -173,6 +176,7 @@ def _worker(function: Function, target: Target) -> None:
             function.call(
                 "i32", "PyThread_acquire_lock", own.pointer(1), function.constant("i32", 1)
             )
+            leave_cpu(shared(function, Shared.WAKER_CPU))
             spins.value = 0
 
 
@@ -200,6 +204,7 @@ def _share_with_pool(function: Function, target: Target) -> None:
             is_idle = _peek(shared(function, worker * 2 + Shared.WORKERS)).differs(_AWAKE)
             with function.when(is_idle & (unpaid[0] >= _WORK_PER_WAKE)):
                 unpaid[0] -= _WORK_PER_WAKE
+                note_cpu(shared(function, Shared.WAKER_CPU))
                 _wake(function, worker)
         unpaid[0] = unpaid[0].min(_WORK_PER_WAKE)
     function.call("void", "take_chunks", job, 0)

@@ -10,6 +10,22 @@ from benchmarks.results import comparisons, fastest_peer, mean_ratio, ratio
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 LISTED_MISSES = 12
 
+LOSSES = """\
+## Where a peer wins
+
+| Case | Why |
+|---|---|
+| `add.backward`, `positive` | PyTorch gives back the array that it got, and we write a new one. |
+| A small kernel that reads a dict or a captured array | It is traced on each call. |
+| One cheap operation on a small tensor or DataFrame | Python unpacks and packs the arrays. |
+| Autograd on 2^16 elements | PyTorch's engine and a Python node cost as much as the loops. |
+| `rsqrt` in float32 | Numba uses an approximate instruction, whose bits differ between CPUs. |
+| `sum` and `cumsum` of floats | We accumulate in float64, or with compensation. |
+| `cumsum` with an inner axis of 3 | Its vectors are loaded and stored an element at a time. |
+| `argmin` of bools that are all true | NumPy only searches bytes. We keep a position per lane. |
+| `xlogy` with a broadcast `y` | `x * np.log(y)` takes the logarithm before it broadcasts. |
+| Other ratios near 1x | Both sides are bound by memory. |"""
+
 METHOD = f"""\
 ## Method
 
@@ -52,6 +68,7 @@ def write():
         "<!-- Written by `python -m benchmarks --report`. -->",
         *(f"Measured on: {machine}." for machine in machines),
         overview({suite: records for suite, (_, records) in saved.items()}),
+        LOSSES,
         METHOD,
     ]
     for suite, (_, records) in saved.items():

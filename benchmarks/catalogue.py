@@ -32,6 +32,10 @@ def is_drawn(one_in, *labels):
     return one_in is not None and zlib.crc32(" ".join(map(str, labels)).encode()) % one_in == 0
 
 
+def table_of(size):
+    return "Small arrays" if size == 64 else "Arrays of 4,096 elements or more"
+
+
 def layouts_of(name):
     return layouts.FOR_ANY_FUNCTION + layouts.FOR_TWO_OR_MORE * (len(intervals_of(name)) > 1)
 
@@ -74,7 +78,7 @@ def peers_of(name):
 
 
 def if_accepted(contender, *operands):
-    """Many of PyTorch's functions refuse a Python number or mixed types."""
+    """Many of PyTorch's functions refuse a Python number, mixed types or some one type."""
     call = contender(*operands)
     try:
         call()

@@ -19,7 +19,16 @@ import numpy as np
 import lanewise as lw
 from benchmarks import peers
 from benchmarks.case import Case
-from benchmarks.catalogue import NAMES, inputs, is_drawn, layouts_of, peers_of, types_of, ufunc_of
+from benchmarks.catalogue import (
+    NAMES,
+    inputs,
+    is_drawn,
+    layouts_of,
+    peers_of,
+    table_of,
+    types_of,
+    ufunc_of,
+)
 from benchmarks.data import power_of_two
 from benchmarks.setting import ALL_THREADS, Setting
 
@@ -48,7 +57,7 @@ def cases_of(name):
             ours = in_place(ours, lambda out, x: lw.positive(x, out=out))
             theirs = {peer: in_place(contender, np.copyto) for peer, contender in theirs.items()}
         yield Case(
-            "Small arrays" if size == 64 else "Arrays of 4,096 elements or more",
+            table_of(size),
             layout,
             power_of_two(size),
             f"{name} {dtype} {interface}",

@@ -13,7 +13,7 @@ import numpy as np
 import lanewise as lw
 from benchmarks import layouts, peers
 from benchmarks.case import Case
-from benchmarks.catalogue import is_drawn
+from benchmarks.catalogue import if_accepted, is_drawn, table_of
 from benchmarks.data import power_of_two
 from benchmarks.setting import ALL_THREADS, Setting
 
@@ -55,25 +55,23 @@ def in_torch(name, x, axis):
 
     options = {"correction": 0} if name in ("var", "std") else {}
     call = partial(getattr(torch, IN_TORCH.get(name, name)), peers.to_torch(x), **options)
-    call = call if axis is None else partial(call, axis)
-    try:
-        call()
-    except (TypeError, RuntimeError):  # It refuses some types.
-        return None
-    return call
+    return call if axis is None else partial(call, axis)
 
 
 def cases(setting):
     for name, size, walk in itertools.product(TYPES, ONE_IN, WALKS):
         for dtype in TYPES[name]:
             yield Case(
-                "Small arrays" if size == 64 else "Arrays of 4,096 elements or more",
+                table_of(size),
                 name,
                 power_of_two(size),
                 f"{dtype} {walk}",
                 inputs=partial(inputs, name, dtype, walk, size),
                 lanewise=peers.direct(getattr(lw, name)),
-                peers={"numpy": peers.direct(getattr(np, name)), "torch": partial(in_torch, name)},
+                peers={
+                    "numpy": peers.direct(getattr(np, name)),
+                    "torch": partial(if_accepted, partial(in_torch, name)),
+                },
                 # The peers sum float32 in float32.
                 tolerance=0.05 if dtype == "float32" and "arg" not in name else None,
                 by_default=is_drawn(ONE_IN[size], name, dtype, walk, size),

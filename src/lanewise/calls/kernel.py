@@ -57,7 +57,6 @@ class Kernel:
         functools.update_wrapper(self, function, updated=())
         self.__qualname__ = self.__qualname__.removesuffix("._picklable")
         self.traced_function = function
-        self._traces: dict[Hashable, Traced] = {}
         self._dependencies: Dependencies | None = None
         self._replays: Replays | None = None
         setattr(self, "__call__", self.dispatch)  # noqa: B010
@@ -179,7 +178,6 @@ class Kernel:
     def dependencies(self) -> Dependencies:
         """What the function reads. When a binding has changed, its traces are dropped."""
         if self._dependencies is None or not self._dependencies.hold():
-            self._traces = {}
             self._dependencies = Dependencies(self)
         return self._dependencies
 
@@ -187,7 +185,8 @@ class Kernel:
         self, library: Library, args: Arguments, kwargs: Keywords
     ) -> tuple[Traced, list[Any], bool]:
         """The call's trace and arrays, and whether later calls like it may use the same trace."""
-        dependencies, traces = self.dependencies, self._traces
+        dependencies = self.dependencies
+        traces: dict[Hashable, Traced] = dependencies.memo[Traced]
         try:
             signature = Signature(library, args, kwargs)
         except TypeError as error:

@@ -89,6 +89,11 @@ class Emitter:
         operands = zip(self.loop.across, starts, self.lane_strides, strict=True)
         return [Strip(self.loop.target, *operand) for operand in operands]
 
+    def strips_along(self, starts: Sequence[Register]) -> list[Strip]:
+        """The operands with their lanes along the folded axis, where `strips` has them across."""
+        operands = zip(self.loop.along, starts, self.step_strides, strict=True)
+        return [Strip(self.loop.target, *operand) for operand in operands]
+
     def vectors(self, count: Register, lanes: int) -> Iterator[tuple[Register, Register | None]]:
         """Emits its body for the whole vectors among `count` lanes, and for a last partial one."""
         whole = count & -lanes

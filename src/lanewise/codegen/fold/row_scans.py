@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise.codegen.access import Strip
 from lanewise.codegen.builder import Register
 from lanewise.codegen.fold.emitter import Emitter, assign, bind, values_of
 from lanewise.codegen.vectors import shuffle
@@ -14,9 +13,7 @@ class RowScans(Emitter):
     def fold_strip(self, starts: Sequence[Register], count: Register) -> None:
         function, loop, lanes = self.function, self.loop, self.lanes
         with function.counting(0, count) as row:
-            own = [strip.address(row) for strip in self.strips(starts)]
-            operands = zip(loop.along, own, self.step_strides, strict=True)
-            strips = [Strip(loop.target, *operand) for operand in operands]
+            strips = self.strips_along([strip.address(row) for strip in self.strips(starts)])
             known = self.inputs(loop.start, strips, function.operand(0), lanes, None)
             before = list(map(function.variable, self.evaluate(loop.start, known, lanes)))
             for i, filled in self.vectors(self.steps, lanes):

@@ -43,8 +43,7 @@ class Rows(Emitter):
         state = list(map(function.variable, self.evaluate(self.fold.identity, {}, self.lanes)))
         is_open = function.variable(function.constant("i1", 1))
         with self.runs(starts) as addresses:
-            operands = zip(self.loop.along, addresses, self.step_strides, strict=True)
-            strips = [Strip(self.loop.target, *operand) for operand in operands]
+            strips = self.strips_along(addresses)
             steady = [strips[node.attribute].load(0, self.lanes) for node in self.steady]
             known = self.constants | bind(self.steady, steady)
             self.hoist(known)

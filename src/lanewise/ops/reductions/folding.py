@@ -17,7 +17,7 @@ from lanewise.trace.inference import broadcast_shapes
 from lanewise.trace.monoid import Gated, Monoid, Over
 from lanewise.trace.term import INDEX, REDUCE, SCALAR, SCAN, Term, Typing
 from lanewise.trace.tracer import Tracer, trace_of
-from lanewise.types.element import FLOAT32, FLOAT64, INT64, STORAGE_TYPES, ElementType
+from lanewise.types.element import FLOAT32, FLOAT64, INT32, INT64, STORAGE_TYPES, ElementType
 
 Axis = int | Sequence[int] | None
 
@@ -93,6 +93,11 @@ def squeezed(x: Tracer, axes: tuple[int, ...], keepdims: bool) -> Tracer:
 
 def count(x: Tracer, axes: tuple[int, ...]) -> int:
     return math.prod(x.shape[axis] for axis in axes)
+
+
+def counter_type(x: Tracer, axes: tuple[int, ...], like: ElementType) -> ElementType:
+    """An integer that holds `count(x, axes)`, and is no wider than `like` needs."""
+    return INT32 if like.itemsize <= 4 and count(x, axes) <= INT32.max else INT64
 
 
 def at_run_time(x: Tracer, number: float) -> Tracer:

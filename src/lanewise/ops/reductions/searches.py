@@ -14,13 +14,14 @@ from lanewise.ops.reductions.folding import (
     axes_of,
     axis_of,
     count,
+    counter_type,
     positions,
     reduce,
     squeezed,
 )
 from lanewise.trace.monoid import Element, Monoid, State, in_pairs
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import BOOL, INT32, INT64, ElementType
+from lanewise.types.element import BOOL, INT64, ElementType
 
 __all__ = ["argmax", "argmin"]
 
@@ -125,8 +126,7 @@ def _winner(name: str, x: Any, axis: int | None, keepdims: bool, largest: bool) 
     axes = axes_of(name, x, None) if axis is None else (axis_of(name, x, axis),)
     if not count(x, axes):
         raise ValueError(f"attempt to get {name} of an empty sequence")
-    is_narrow = x.type.itemsize <= 4 and count(x, axes) <= INT32.max
-    index = INT32 if is_narrow else INT64
+    index = counter_type(x, axes, x.type)
     monoid: Monoid = Winner(Extreme(x.type, largest), index)
     if x.type is BOOL:
         monoid, x = _FirstTrue(index), x if largest else ~x

@@ -22,6 +22,7 @@ from lanewise.ops.reductions.folding import (
     axes_of,
     axis_of,
     count,
+    counter_type,
     reduce,
     scan,
     squeezed,
@@ -30,7 +31,7 @@ from lanewise.ops.selection import where
 from lanewise.trace.errors import refusal
 from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.trace.tracer import Tracer
-from lanewise.types.element import FLOAT64, INT32, INT64, UINT64, ElementType, element_type
+from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType, element_type
 from lanewise.types.promotion import TorchPromotion
 
 __all__ = ["cumsum", "mean", "std", "sum", "var"]
@@ -103,8 +104,7 @@ def count_true(
     mask: Tracer, axes: tuple[int, ...], like: ElementType, gate: Tracer | None = None
 ) -> Tracer:
     """How many hold, in an integer as wide as `like` if that is enough."""
-    is_narrow = like.itemsize <= 4 and count(mask, axes) <= INT32.max
-    return reduce(_Count(INT32 if is_narrow else INT64), [mask], axes, gate)
+    return reduce(_Count(counter_type(mask, axes, like)), [mask], axes, gate)
 
 
 def float_sum(element: ElementType) -> Sum:

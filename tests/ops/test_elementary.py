@@ -69,7 +69,7 @@ def test_a_literal_exponent_is_cheap_and_has_the_bits_of_an_array(dtype, degree)
 
 
 @each_float
-@pytest.mark.parametrize("degree", [-1, 0, 0.5, 1, 2, 3, 4])
+@pytest.mark.parametrize("degree", [-1, 0, 0.5, 1, 2, 3, 4, 2.0])
 def test_a_scalar_exponent_has_the_bits_of_an_array(dtype, degree):
     x = np.append(samples.draw(dtype, 1, 4096, (), 0)[0], samples.edge_values(dtype))
     assert_same(lw.pow(x, degree), lw.pow(x, np.full_like(x, degree)), [x])

@@ -180,6 +180,12 @@ def test_negative_zero_is_the_smaller_in_every_layout():
         assert_array_equal(np.signbit(lw.min(zeros, axis)), np.signbit(zeros).any(axis))
 
 
-def test_a_constant_row_gives_std_a_gradient_of_zero():
+@pytest.mark.parametrize("std", [lw.std, np.nanstd, lambda x, axis: np.std(x, axis, where=x > 0)])
+def test_a_constant_row_gives_std_a_gradient_of_zero(std):
     x = np.array([[2.0, 2.0], [1.0, 3.0]])
-    assert_array_equal(lw.grad(lambda x: lw.std(x, 1))(x), [[0, 0], [-0.5, 0.5]])
+    assert_array_equal(lw.grad(lambda x: std(x, 1))(x), [[0, 0], [-0.5, 0.5]])
+
+
+def test_a_row_of_zeros_gives_norm_a_gradient_of_zero():
+    x = np.array([[0.0, 0.0], [0.0, -2.0]])
+    assert_array_equal(lw.grad(lambda x: np.linalg.norm(x, axis=1))(x), [[0, 0], [0, -1]])

@@ -16,6 +16,7 @@ from lanewise.interop.numpy_spellings.arrays import as_type, astype, size
 from lanewise.interop.numpy_spellings.elementwise import isclose
 from lanewise.interop.numpy_spellings.table import FUNCTIONS, spells, unsupported
 from lanewise.ops.definition import BUILTINS, operand
+from lanewise.ops.reductions.sums import root_of_squares
 from lanewise.trace.errors import refusal
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, FLOAT64
@@ -101,7 +102,7 @@ def _spread(
         deviation = x.to(FLOAT64) - mean(x, axis, np.float64, keepdims=True, where=mask)
         freedom = lw.maximum(sum(mask, axis, keepdims=keepdims) - ddof, 0)
         variance = _reduce("sum", lw.square(deviation), mask, 0, axis, keepdims) / freedom
-        result = (lw.sqrt(variance) if name == "std" else variance).to(element)
+        result = (root_of_squares(variance) if name == "std" else variance).to(element)
     return write_results(name, result, out, None)
 
 
@@ -229,7 +230,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     x = x.to(x.trace.promotion.quotient(x.type))
     is_vector = isinstance(axis, int) or (axis is None and x.ndim == 1)
     if ord is None or ord == (2 if is_vector else "fro"):
-        return lw.sqrt(sum(x * x, axis, keepdims=keepdims))
+        return root_of_squares(sum(x * x, axis, keepdims=keepdims))
     if is_vector and ord in (1, math.inf):
         return (sum if ord == 1 else max)(abs(x), axis, keepdims=keepdims)
     raise unsupported("norm", "ord", ord)

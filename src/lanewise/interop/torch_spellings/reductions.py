@@ -16,6 +16,7 @@ from lanewise.interop.numpy_spellings.table import unsupported
 from lanewise.interop.torch_spellings.table import spells
 from lanewise.ops.definition import operand
 from lanewise.ops.reductions.folding import axis_of, positions
+from lanewise.ops.reductions.sums import root_of_squares
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import INT64, UINT8, element_type
 
@@ -144,7 +145,7 @@ def vector_norm(
     if ord != 2:
         raise unsupported("a norm", "ord", ord)
     squares = sum(x * x, dim, keepdim)
-    return lw.where(squares == 0, 0, lw.sqrt(squares))  # At 0 the gradient is 0.
+    return root_of_squares(squares)
 
 
 @spells("norm", of=(torch, Tensor))

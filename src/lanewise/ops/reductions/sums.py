@@ -218,6 +218,9 @@ def std(
 ) -> Any:
     """The square root of `var`."""
     variance, element, axes = _variance("std", x, axis, dtype, ddof, correction)
-    # The same value, but a constant row has gradient 0, as `abs` has at 0, and not NaN.
-    deviation = where(variance == 0, 0, sqrt(variance))
-    return squeezed(as_result(deviation, element), axes, keepdims)
+    return squeezed(as_result(root_of_squares(variance), element), axes, keepdims)
+
+
+def root_of_squares(squares: Tracer) -> Any:
+    """`sqrt`, but where all the squares are 0 the gradient is 0, as that of `abs` is, not NaN."""
+    return where(squares == 0, 0, sqrt(squares))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import accumulate
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lanewise.runtime import system
 from lanewise.runtime.entries.replay import Hazard
 from lanewise.runtime.layout import Layout
 from lanewise.runtime.native import native
@@ -44,9 +44,6 @@ def allocator(layout: Layout, place: torch.device) -> Callable[[], Tensor]:
 # PyTorch's OpenMP threads spin between its own operations, so they do our work too.
 _START_TEAM = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
 _TEAM = ctypes.cast(_START_TEAM, ctypes.c_void_p).value or 0
-_forks: list[None] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=partial(_forks.append, None))
 
 
 def starter(executable: Any, place: torch.device, device: Any) -> Start:
@@ -57,7 +54,7 @@ def starter(executable: Any, place: torch.device, device: Any) -> Start:
 
     def start(scalars: bytes, buffers: Sequence[int]) -> None:
         # Asking also applies PyTorch's thread count to a new thread. OpenMP's die in a fork.
-        team = 0 if torch.get_num_threads() > 1 and _forks else _TEAM
+        team = 0 if torch.get_num_threads() > 1 and system.is_forked else _TEAM
         launch(scalars, table.address, team, *buffers)
 
     return start

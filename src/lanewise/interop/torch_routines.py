@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import compress, repeat
-from operator import is_not
+from operator import attrgetter, is_not
 from typing import Any
 
 import torch
@@ -29,11 +29,12 @@ from lanewise.trace.tracer import Tracer
 
 _MAX_LAYOUTS = 64
 _strides = Tensor.stride
+_requires_grad = attrgetter("requires_grad")
 
 
 def is_tracked(inputs: Sequence[Tensor]) -> bool:
     """Whether autograd must see the call. Forward mode then refuses it, and drops no tangent."""
-    is_recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+    is_recorded = torch.is_grad_enabled() and any(map(_requires_grad, inputs))
     return is_recorded or forward_ad._current_level >= 0
 
 

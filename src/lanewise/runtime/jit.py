@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import platform
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -16,6 +15,7 @@ from lanewise.codegen.instructions.arm import Neon
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.instructions.x86 import Avx2, Avx512, Baseline
 from lanewise.locking import LOCK
+from lanewise.runtime.system import LINKING, POSITION_INDEPENDENT
 from lanewise.runtime.threads import register_with_threadpoolctl
 
 TARGETS: dict[str, Target] = {t.name: t for t in (Avx512(), Avx2(), Baseline(), Neon())}
@@ -46,9 +46,10 @@ def llvm() -> ModuleType:
 @cache
 def available_targets() -> tuple[str, ...]:
     """The targets that this CPU can run, best first."""
-    if platform.machine().lower() in ("aarch64", "arm64"):
-        return ("neon",)
     with LOCK:
+        # The process's architecture, which under emulation is not the machine's.
+        if llvm().get_process_triple().startswith(("aarch64", "arm64")):
+            return ("neon",)
         has = llvm().get_host_cpu_features()
     return tuple(name for name, needs in _X86_FEATURES.items() if all(map(has.get, needs.split())))
 
@@ -67,8 +68,11 @@ def host_target() -> Target:
 @cache
 def _machine(triple: str, cpu: str) -> Any:
     """Shared, since each costs most of a megabyte."""
+    linking = POSITION_INDEPENDENT if triple else LINKING
     target = llvm().Target.from_triple(triple or llvm().get_process_triple())
-    return target.create_target_machine(cpu=cpu, opt=2, reloc="pic", codemodel="small")
+    return target.create_target_machine(
+        cpu=cpu, opt=2, reloc=linking.reloc, codemodel=linking.codemodel, jit=linking.jit
+    )
 
 
 def translate(module: Module, target: Target, *, text: bool = False, triple: str = "") -> Any:
@@ -107,8 +111,8 @@ def _promote_variables(ir: Any, machine: Any) -> None:
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
     """One that is replaced lives on for as long as any of its libraries."""
-    # LLVM's older linker maps each section by itself, and aborts if two land 2 GB apart.
-    return llvm().create_lljit_compiler(_machine("", host_target().cpu), use_jit_link=True)
+    machine = _machine("", host_target().cpu)
+    return llvm().create_lljit_compiler(machine, use_jit_link=LINKING.use_jit_link)
 
 
 class MachineCode:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_char_p, c_void_p, py_object
 from functools import cache
 from typing import Any
 
-from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
-
 from lanewise.codegen.builder import Module
 from lanewise.locking import LOCK
+from lanewise.runtime.abi import capsule_pointer, checked_numpy_api, python_function
 from lanewise.runtime.entries.fingerprint import FINGERPRINT_EXPORTS, define_fingerprints
 from lanewise.runtime.entries.launch import LAUNCH_EXPORTS, define_launch
 from lanewise.runtime.entries.objects import define_data_of
@@ -26,6 +24,7 @@ from lanewise.runtime.recycling import (
     define_recycling,
     recycling_handler,
 )
+from lanewise.runtime.system import after_fork
 from lanewise.runtime.threads import SHARED
 
 _ENTRIES = LAUNCH_EXPORTS + FINGERPRINT_EXPORTS + REPLAY_EXPORTS
@@ -44,20 +43,11 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-def _python_api(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
-def _capsule_pointer(capsule: object, name: bytes | None = None) -> int:
-    unwrap = _python_api("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
-    return int(unwrap(capsule, name))
-
-
 class Native:
     def __init__(self) -> None:
-        api = ctypes.cast(_capsule_pointer(_multiarray_umath._ARRAY_API), ctypes.POINTER(c_void_p))
+        api = checked_numpy_api()
         self._default_handler = py_object.from_address(api[_DEFAULT_HANDLER_SLOT]).value
-        default = Handler.from_address(_capsule_pointer(self._default_handler, _HANDLER_CAPSULE))
+        default = Handler.from_address(capsule_pointer(self._default_handler, _HANDLER_CAPSULE))
 
         module = Module()
         module.declare_external("lanewise_shared")
@@ -77,7 +67,7 @@ class Native:
             )
             for name in _ENTRIES
         }
-        self._new_function = _python_api(
+        self._new_function = python_function(
             "PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p
         )
         self.launch = self.bind("launch")
@@ -85,11 +75,11 @@ class Native:
         self.swap_float_mode = self.bind("swap_float_mode")
 
         self._handler = recycling_handler(default, self._code.addresses)
-        wrap = _python_api("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
+        wrap = python_function("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
         self._handler_capsule = wrap(ctypes.addressof(self._handler), _HANDLER_CAPSULE, None)
         self._swap_handler = ctypes.PYFUNCTYPE(py_object, py_object)(api[_SET_HANDLER_SLOT])
         # Workers may be spinning in this code, and arrays be freed, as the interpreter shuts down.
-        _python_api("Py_IncRef", None, py_object)((self, SHARED, _HANDLER_CAPSULE))
+        python_function("Py_IncRef", None, py_object)((self, SHARED, _HANDLER_CAPSULE))
 
     @contextmanager
     def recycling(self) -> Iterator[None]:
@@ -134,5 +124,4 @@ def _forget_workers() -> None:
     SHARED[Shared.BUSY :] = [0] * (Shared.END - Shared.BUSY)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_workers)
+after_fork(_forget_workers)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from lanewise.codegen.builder import Function, Module, Register
 from lanewise.codegen.instructions.portable import Target
-from lanewise.runtime.placement import leave_cpu, note_cpu
+from lanewise.runtime.system import leave_cpu, note_cpu
 from lanewise.runtime.words import Words, counted, each
 
 MAX_THREADS = 256

@@ -1,15 +1,15 @@
 """A NumPy memory handler that keeps the last large result's memory for the next.
 
 The C library maps a block this large afresh each time, and zeroing its pages takes longer than
-most kernels do. The system may take a kept block's pages back whenever it is short of memory.
+most kernels do. Linux and macOS may take a kept block's pages back when they are short of memory.
 """
 
 from __future__ import annotations
 
 import ctypes
-import mmap
 
-from lanewise.codegen.builder import Function, Module, Register
+from lanewise.codegen.builder import WORD, Module, Register
+from lanewise.runtime.system import offer_pages
 
 RECYCLED_BYTES = range(32 << 20, (512 << 20) + 1)
 RECYCLING_EXPORTS = ("take_block", "keep_block")
@@ -32,32 +32,38 @@ def recycling_handler(default: Handler, addresses: dict[str, int]) -> Handler:
 
 
 def define_recycling(module: Module, default: Handler) -> None:
-    """Define the handler's `malloc` and `free`. NumPy calls them with the GIL held."""
-    name = module.define_global("private global [2 x i64] zeroinitializer")
+    """Define the handler's `malloc` and `free`, which any number of threads may call at once.
 
-    def release(function: Function, context: Register, block: Register, size: Register) -> None:
-        with function.when(block.differs(0)):
-            function.call("void", function.constant("ptr", default.free), context, block, size)
+    A kept block holds its size in its first word, so one atomic exchange hands over both.
+    """
+    kept = module.define_global("private global ptr null, align 8")
+
+    def exchange(block: Register) -> Register:
+        return block.function.emit("ptr", f"atomicrmw xchg ptr @{kept}, {block} acq_rel")
+
+    def release(context: Register, block: Register, size: Register) -> None:
+        free = block.function.constant("ptr", default.free)
+        block.function.call("void", free, context, block, size)
 
     with module.define("ptr", "take_block", ["ptr", "i64"]) as function:
-        (context, size), kept = function.parameters, function.symbol(name)
-        block, kept[0] = kept.pointer(0), 0
-        with function.when(block.differs(0) & kept[1].equals(size)):
-            function.return_(block)
-        release(function, context, block, kept[1])
+        context, size = function.parameters
+        block = exchange(function.constant("ptr", 0))
+        with function.when(block.differs(0)):
+            with function.when(block[0].equals(size)):
+                function.return_(block)
+            release(context, block, block[0])
         allocate = function.constant("ptr", default.malloc)
         function.return_(function.call("ptr", allocate, context, size))
 
     with module.define("void", "keep_block", ["ptr", "ptr", "i64"]) as function:
-        (context, block, size), kept = function.parameters, function.symbol(name)
+        context, block, size = function.parameters
         # `ndarray.resize` may have taken the array out of the range.
         with function.when((size < RECYCLED_BYTES.start) | (size >= RECYCLED_BYTES.stop)):
-            release(function, context, block, size)
+            release(context, block, size)
             function.return_()
-        release(function, context, kept.pointer(0), kept[1])
-        kept[0], kept[1] = block, size
-        if hasattr(mmap, "MADV_FREE"):
-            first_page = (block.cast("ptrtoint", "i64") + mmap.PAGESIZE) & -mmap.PAGESIZE
-            length = (size & -mmap.PAGESIZE) - mmap.PAGESIZE
-            advice = function.constant("i32", mmap.MADV_FREE)
-            function.call("i32", "madvise", first_page.cast("inttoptr", "ptr"), length, advice)
+        # Before the exchange, after which another thread may be filling the block.
+        block[0] = size
+        offer_pages(block + WORD, size - WORD)
+        older = exchange(block)
+        with function.when(older.differs(0)):
+            release(context, older, older[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import operator
 import os
 import sys
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lanewise.runtime.pool import MAX_THREADS, Shared
+from lanewise.runtime.system import after_fork, usable_cpus
 
 SHARED = (ctypes.c_int64 * Shared.END)()
 """The state that Python shares with the compiled pool."""
@@ -77,17 +77,6 @@ def register_with_threadpoolctl() -> None:
     threadpoolctl.register(Controller)
 
 
-def _usable_cpus() -> int:
-    """Those that the process may run on, less what a container's CPU quota would throttle."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        with open("/sys/fs/cgroup/cpu.max") as limits:
-            quota, period = map(int, limits.read().split())
-    except (OSError, ValueError):  # There is no such file, or the quota is "max".
-        return cpus
-    return min(cpus, math.ceil(quota / period))
-
-
 def _default_threads() -> int:
     if ours := os.environ.get("LANEWISE_NUM_THREADS", "").strip():
         if not ours.isdecimal() or int(ours) < 1:
@@ -97,9 +86,8 @@ def _default_threads() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return int(outermost)
-    return _usable_cpus()
+    return usable_cpus()
 
 
 set_num_threads(_default_threads())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Limit.after_fork)
+after_fork(_Limit.after_fork)

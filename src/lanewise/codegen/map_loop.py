@@ -13,6 +13,7 @@ from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
 from lanewise.codegen.staging import Joiner, Transposer
 from lanewise.codegen.vectors import lane_type, splat
+from lanewise.ir.control import with_bodies
 from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 
@@ -63,7 +64,7 @@ class MapLoop:
         steady = {*self.hoisted, *self.uniform}
         nodes = postorder(self.roots, lambda n: () if n in steady else common_arguments(n))
         varying = [n for n in nodes if n not in steady and (n.args or n.primitive == "argument")]
-        return varying or list(self.roots)
+        return with_bodies(varying) or list(self.roots)
 
     @cached_property
     def tile(self) -> tuple[int, int]:
@@ -201,7 +202,7 @@ class _Emitter:
             node: [strips[node.attribute].load(start, lanes, count) for start in starts]
             for node in self.varying
         }
-        active = None if count is None else first_lanes(count, lanes)
+        active = None if count is None else [first_lanes(count, lanes)]
         evaluate = Evaluator(self.function, self.loop.target, lanes, copies, known | loaded, active)
         for k, results in enumerate(evaluate(self.loop.roots), self.first_write):
             for stream in self.function.either(streams[k]) if k in streams else (False,):

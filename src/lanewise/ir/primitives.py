@@ -158,6 +158,11 @@ def _without_sign_fill(index: Value, count: int) -> Value:
     return x.view(unsigned(x.type.bits)) >> shift
 
 
+def fetch(address: Value, element: ElementType) -> Value:
+    """The element at an int64 address, which must be readable in every lane, active or not."""
+    return Value(Node("fetch", (address.node,), element))
+
+
 def quotient(a: Operand, b: Operand) -> Value:
     """Integer division toward zero. Dividing by 0 gives 0, and MIN / -1 wraps."""
     return primitive("quotient", a, b)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
+from lanewise.ir.control import Body
 from lanewise.ir.node import Node, postorder
 from lanewise.ir.primitives import (
     clamp,
@@ -39,10 +40,19 @@ _WHOLE_SHIFTER = 1.5 * 2.0**52
 
 def expand(roots: Sequence[Node], lacks: Callable[[Node], bool]) -> tuple[Node, ...]:
     """`roots` with each primitive that the target `lacks` replaced by its expansion."""
+
+    @cache
+    def expand_body(body: Body) -> Body:
+        condition, *updates = expand(body.roots, lacks)
+        return Body(condition, tuple(updates))
+
     new: dict[Node, Node] = {}
     for node in postorder(roots):
         args = tuple(new[arg] for arg in node.args)
-        if lacks(node):
+        if node.primitive == "loop":
+            body, position = node.attribute
+            new[node] = Node("loop", args, node.type, (expand_body(body), position))
+        elif lacks(node):
             new[node] = _EXPANSIONS[node.primitive](node.type, *map(Value, args)).node
         elif args == node.args:
             new[node] = node

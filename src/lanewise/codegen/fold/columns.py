@@ -22,7 +22,7 @@ class Columns(Emitter):
         for i, filled in self.vectors(count, lanes):
             known = self.inputs(loop.start, self.strips(starts), i, lanes, filled)
             for part, start in zip(
-                self.stack, self.evaluate(loop.start, known, lanes), strict=True
+                self.stack, self.evaluate(loop.start, known, lanes, filled), strict=True
             ):
                 part.store(i, start)
 
@@ -38,7 +38,7 @@ class Columns(Emitter):
             with function.counting(0, count, lanes) as i:
                 filled = (count - i).min(lanes)
                 known = self.constants | self.load(self.steady, planes, i, filled, first, 1)
-                self.hoist(known)
+                self.hoist(known, filled)
                 with self.if_wanted(known):
                     if not transposes:
                         self.prefetch(planes, i, count, first)

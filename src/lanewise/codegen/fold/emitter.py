@@ -138,10 +138,10 @@ class Emitter:
         with self.function.when(self.loop.target.any_lane(known[gate][0])):
             yield
 
-    def hoist(self, known: Known) -> None:
-        """Add to `known` all that follows from it."""
+    def hoist(self, known: Known, count: Register | None = None) -> None:
+        """Add to `known` all that follows from it, in the first `count` lanes or in all."""
         nodes = invariants(self.repeated, known)
-        known |= bind(nodes, self.evaluate(nodes, known, self.lanes))
+        known |= bind(nodes, self.evaluate(nodes, known, self.lanes, count))
 
     def evaluate(
         self, roots: Sequence[Node], known: Known, lanes: int, count: Register | None = None
@@ -151,7 +151,7 @@ class Emitter:
     def side_by_side(
         self, roots: Sequence[Node], known: Known, lanes: int, copies: int, count: Register | None
     ) -> list[Copies]:
-        target, active = self.loop.target, None if count is None else first_lanes(count, lanes)
+        target, active = self.loop.target, None if count is None else [first_lanes(count, lanes)]
         evaluate = Evaluator(self.function, target, lanes, copies, known, active)
         return evaluate(expand(roots, target.lacks))
 

@@ -17,6 +17,7 @@ from lanewise.codegen.fold.row_scans import RowScans
 from lanewise.codegen.fold.rows import Rows
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Axis, nest_words
+from lanewise.ir.control import with_bodies
 from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 from lanewise.passes.program import Fold
@@ -70,7 +71,7 @@ class FoldLoop:
     def body(self) -> list[Node]:
         """What is computed for each element."""
         roots = [*self.fold.elements, *self.fold.absorb, *self.values * self.scans]
-        return postorder(expand(roots, self.target.lacks), common_arguments)
+        return with_bodies(postorder(expand(roots, self.target.lacks), common_arguments))
 
     @property
     def is_light(self) -> bool:

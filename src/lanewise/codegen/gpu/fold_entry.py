@@ -97,7 +97,7 @@ class _Emitter:
 
     def is_wanted(self, condition: Node, place: Place) -> Register:
         known = self.load([condition], [place], {})
-        ((mask,),) = self.evaluate([condition], known, self.lanes, 1)
+        ((mask,),) = self.evaluate_at([condition], known, [place])
         return self.entry.geometry.target.any_lane(mask)
 
     def start(self, home: Place, part: Register) -> list[Register]:
@@ -116,7 +116,7 @@ class _Emitter:
     def take(self, state: list[Register], places: Sequence[Place]) -> list[Register]:
         """The state after the elements at `places`. A scan also writes its results there."""
         known = self.load(self.entry.fold.elements, places, {})
-        elements = self.evaluate(self.entry.fold.elements, known, self.lanes, len(places))
+        elements = self.evaluate_at(self.entry.fold.elements, known, places)
         running: list[list[Register]] = []
         for place, vectors in zip(places, zip(*elements, strict=True), strict=True):
             states = []
@@ -145,7 +145,7 @@ class _Emitter:
     ) -> None:
         values, operands = self.entry.values, len(self.entry.geometry.accesses)
         known = self.load(values, places, known) | dict(zip(self.state_leaves, state, strict=True))
-        results = self.evaluate(values, known, self.lanes, len(places))
+        results = self.evaluate_at(values, known, places)
         self.thread.store(range(operands - len(values), operands), places, results)
 
     def load(
@@ -156,11 +156,23 @@ class _Emitter:
         loaded = self.thread.load([node.attribute for node in missing], places)
         return self.thread.scalars | known | dict(zip(missing, loaded, strict=True))
 
+    def evaluate_at(
+        self, roots: Sequence[Node], known: dict[Node, Copies], places: Sequence[Place]
+    ) -> list[Copies]:
+        active = self.thread.active(roots, places)
+        return self.evaluate(roots, known, self.lanes, len(places), active)
+
     def evaluate(
-        self, roots: Sequence[Node], known: dict[Node, Copies], lanes: int, copies: int
+        self,
+        roots: Sequence[Node],
+        known: dict[Node, Copies],
+        lanes: int,
+        copies: int,
+        active: Copies | None = None,
     ) -> list[Copies]:
         target = self.entry.geometry.target
-        return Evaluator(self.function, target, lanes, copies, known)(expand(roots, target.lacks))
+        evaluate = Evaluator(self.function, target, lanes, copies, known, active)
+        return evaluate(expand(roots, target.lacks))
 
     def widened(self, x: Register) -> Register:
         return shuffle(x, x, [lane % self.state_lanes for lane in range(self.lanes)])

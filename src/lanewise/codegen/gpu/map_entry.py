@@ -36,8 +36,9 @@ class MapEntry:
                 places = [thread.locate_vector(i, i < thread.counts[0], thread.axes) for i in items]
                 loaded = thread.load([node.attribute for node in arguments], places)
                 known = thread.scalars | dict(zip(arguments, loaded, strict=True))
+                active = thread.active(roots, places)
                 evaluate = Evaluator(
-                    thread.function, target, self.geometry.lanes, self.copies, known
+                    thread.function, target, self.geometry.lanes, self.copies, known, active
                 )
                 thread.store(range(operands - len(roots), operands), places, evaluate(roots))
         return module

@@ -21,6 +21,7 @@ from lanewise.codegen.vectors import (
     splat,
     vector,
 )
+from lanewise.ir.control import has_loop
 from lanewise.ir.node import Node
 
 BLOCK = 128
@@ -148,10 +149,22 @@ class Thread:
                 with function.when(function.constant("i1", 1) if whole else place.lanes > 0):
                     for k, slot in zip(operands, slots, strict=True):
                         slot[copy].value = self._load(k, place, whole)
+        # An index may be the base of a `fetch`, which reads in lanes that do not exist too.
+        for k, slot in zip(operands, slots, strict=True):
+            for copy, place in enumerate(places):
+                if self.geometry.accesses[k].pattern == "index":
+                    slot[copy].value = self._load(k, place, whole=False)
         return [
             [from_memory(copy.value, self.geometry.accesses[k].type) for copy in slot]
             for k, slot in zip(operands, slots, strict=True)
         ]
+
+    def active(self, roots: Sequence[Node], places: Sequence[Place]) -> Copies | None:
+        """The lanes that exist, if `roots` have a loop, which the others might never leave."""
+        if not has_loop(roots):
+            return None
+        numbers = integers(self.function, self.index_type, range(self.geometry.lanes))
+        return [numbers < splat(place.lanes, self.geometry.lanes) for place in places]
 
     def store(
         self, operands: Sequence[int], places: Sequence[Place], values: Sequence[Copies]

@@ -15,6 +15,7 @@ from lanewise.codegen.vectors import (
     intrinsic,
     lane_type,
     lanes_of,
+    memory_type,
     suffix,
     vector,
 )
@@ -80,6 +81,7 @@ class Target:
     """The narrow floats that the hardware converts to and from float32."""
     keeps_nan_bits: ClassVar[bool] = False
     """Whether a NaN result has the payload of an operand, or none."""
+    has_mask_registers: ClassVar[bool] = False
     attributes: ClassVar[str] = ""
     table_space: ClassVar[str] = ""
 
@@ -211,6 +213,12 @@ class Target:
         offsets = (index & (len(node.attribute) - 1)) * node.type.itemsize
         addresses = (table + extract(offsets, lane) for lane in range(lanes_of(index)))
         return assemble([address.load(lane_type(node.type)) for address in addresses])
+
+    def emit_fetch(self, node: Node, addresses: Register) -> Register:
+        pointer = f"ptr {self.table_space}".strip()
+        each = (extract(addresses, lane) for lane in range(lanes_of(addresses)))
+        x = assemble([a.cast("inttoptr", pointer).load(memory_type(node.type)) for a in each])
+        return x.differs(0) if node.type is BOOL else x
 
     def table(self, function: Function, lookup: Node) -> Register:
         lane = f"i{lookup.type.bits}"

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import assemble, extract, lane_type, lanes_of, vector
+from lanewise.codegen.vectors import lanes_of, vector
 from lanewise.ir.node import Node
 from lanewise.types.element import BFLOAT16
 
@@ -17,6 +17,7 @@ class Ptx(Target):
     name = "ptx"
     triple = "nvptx64-nvidia-cuda"
     cpu = "sm_80"
+    has_mask_registers = True
     table_space = "addrspace(1)"
     pointer: ClassVar[str] = "ptr addrspace(1)"
     entry_prefix: ClassVar[str] = "ptx_kernel"
@@ -27,11 +28,6 @@ class Ptx(Target):
 
     def lacks(self, node: Node) -> bool:
         return not _rounds_to_bfloat16(node) and super().lacks(node)
-
-    def emit_fetch(self, node: Node, addresses: Register) -> Register:
-        """The elements at int64 addresses. Only a GPU's own planning makes this primitive."""
-        each = (extract(addresses, lane) for lane in range(lanes_of(addresses)))
-        return assemble([a.cast("inttoptr", self.pointer).load(lane_type(node.type)) for a in each])
 
     def emit_convert(self, node: Node, x: Register) -> Register:
         if not _rounds_to_bfloat16(node):

@@ -107,6 +107,7 @@ class Avx512(Avx2):
     register_bytes = 64
     expanded = frozenset[str]()
     converts_wide_integers = True
+    has_mask_registers = True
     attributes = (
         '"stackrealign" alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
     )

@@ -17,7 +17,7 @@ def bound(name: str, dtype) -> float:
     if ulp is None:
         return 0.5
     if np.dtype(dtype).itemsize == 2:
-        return 0.5 if ulp == 1 and measure.arity(name) == 1 else 0.51
+        return 0.5 if ulp == 1 and getattr(lw, name).nudged else 0.51
     return math.nextafter(1, 0) if ulp == 1 else ulp
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lanewise.approx.nudge import Nudged
 from lanewise.calls.host import scalar_as_array
 from lanewise.calls.kernel import Kernel
 from lanewise.calls.traced import Arguments, Keywords
@@ -106,14 +107,17 @@ class Op(Builtin):
         signature: Signature,
         derivative: Rule | tuple[Rule | None, ...] | None,
         ulp: float | None,
+        nudged: bool,
         typical: Any,
         aliases: Sequence[str],
     ) -> None:
         super().__init__(lowering, aliases)
-        self.ulp, self.typical = ulp, typical
+        self.ulp, self.nudged, self.typical = ulp, nudged, typical
         self.arity = lowering.__code__.co_argcount
         rules = (derivative,) if callable(derivative) else derivative
         self.operation = Elementwise(self.__name__, signature, lowering, rules)
+        if nudged:
+            self.narrow(lambda x, element: lowering(x))
         if self.is_public:
             OPS[self.__name__], ELEMENTWISE[self.__name__] = self, self.operation
 
@@ -132,7 +136,9 @@ class Op(Builtin):
 
         It gets float32 operands that are exactly `element` values, and gives a float32.
         """
-        self.operation.narrow_lowering = lowering
+        self.operation.narrow_lowering = (
+            Nudged(self.__name__, lowering) if self.nudged else lowering
+        )
         return lowering
 
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -187,6 +193,7 @@ def op(
     *,
     derivative: Rule | tuple[Rule | None, ...] | None = None,
     ulp: float | None = None,
+    nudged: bool = False,
     typical: Any = None,
     aliases: Sequence[str] = (),
 ) -> Callable[[Callable[..., Value]], Op]:
@@ -198,6 +205,8 @@ def op(
     derivative: `rule(dy, y, *operands, **options)` on traced arrays, or a tuple with a rule for
         each operand. None in the tuple is a gradient of zero.
     ulp: the error bound in float32 and float64, if the result is not exact or correctly rounded.
+    nudged: whether a 16-bit result of this unary function is finished by `approx.nudge`. With a
+        bound of 1 ULP, that makes it correctly rounded.
     typical: an interval of everyday inputs, or one for each operand.
     """
-    return lambda lowering: Op(lowering, signature, derivative, ulp, typical, aliases)
+    return lambda lowering: Op(lowering, signature, derivative, ulp, nudged, typical, aliases)

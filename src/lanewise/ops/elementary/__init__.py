@@ -10,8 +10,5 @@ from lanewise.ops.elementary.hypotenuse import *
 from lanewise.ops.elementary.inverse_trigonometric import *
 from lanewise.ops.elementary.log_space import *
 from lanewise.ops.elementary.logarithm import *
-from lanewise.ops.elementary.nudge import finish_narrow_lowerings as _finish
 from lanewise.ops.elementary.power import *
 from lanewise.ops.elementary.trigonometric import *
-
-_finish()

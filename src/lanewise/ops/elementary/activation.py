@@ -23,7 +23,13 @@ _NARROW_VANISHED = -97.7
 _ENOUGH = BFLOAT16
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (y * sigmoid(-x)), typical=(-10, 10))
+@op(
+    FLOATS,
+    ulp=3,
+    nudged=True,
+    derivative=lambda dy, y, x: dy * (y * sigmoid(-x)),
+    typical=(-10, 10),
+)
 def sigmoid(x: Value) -> Value:
     """The logistic function, 1 / (1 + e^-x)."""
     t = lifted_decay(-abs(x))
@@ -35,7 +41,7 @@ def _(x: Value, element: ElementType) -> Value:
     return _rough_gate(1, x)
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * sigmoid(x), typical=(-10, 10))
+@op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: dy * sigmoid(x), typical=(-10, 10))
 def softplus(x: Value) -> Value:
     """log(1 + e^x), without overflow."""
     return greater(x, 0) + _softplus_excess(x)
@@ -46,7 +52,7 @@ def _(x: Value, element: ElementType) -> Value:
     return greater(x, 0) + rough_softplus_excess(x, _ENOUGH)
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * sigmoid(-x), typical=(-10, 10))
+@op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: dy * sigmoid(-x), typical=(-10, 10))
 def log_sigmoid(x: Value) -> Value:
     """The logarithm of `sigmoid`, without underflow."""
     return lesser(x, -0.0) - _softplus_excess(x)
@@ -62,7 +68,7 @@ def _softplus_excess(x: Value) -> Value:
     return log1p_of_small(lifted_decay(-abs(x)) / LIFT).high
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * _silu_slope(x), typical=(-10, 10))
+@op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: dy * _silu_slope(x), typical=(-10, 10))
 def silu(x: Value) -> Value:
     """x sigmoid(x), also called swish."""
     result = x / (1 + _exp_of_negative(x))
@@ -103,7 +109,7 @@ def _left_tail(x: Value, offset: int) -> Value:
     return ldexp((x + offset) * power.unscaled(), power.n)
 
 
-@op(NUMBERS, derivative=lambda dy, y, x: where(x > 0, dy, 0), typical=(-10, 10))
+@op(NUMBERS, nudged=True, derivative=lambda dy, y, x: where(x > 0, dy, 0), typical=(-10, 10))
 def relu(x: Value) -> Value:
     """x where it is positive, and 0 elsewhere. NaN is passed on."""
     return select(x <= 0, 0, x)

@@ -39,7 +39,7 @@ __all__ = ["erf", "erfc", "gelu"]
 Tables = Sequence[Sequence[float]]
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _erf_slope(x), typical=(-4, 4))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * _erf_slope(x), typical=(-4, 4))
 def erf(x: Value) -> Value:
     """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
     # Eight pieces of equal width. The first is an odd series, which keeps tiny results accurate.
@@ -52,7 +52,7 @@ def erf(x: Value) -> Value:
     return copysign(fma(h, polynomial(select(first, a * a, h), slope), select(first, a, value)), x)
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: -dy * _erf_slope(x), typical=(-4, 4))
+@op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: -dy * _erf_slope(x), typical=(-4, 4))
 def erfc(x: Value) -> Value:
     """1 - erf(x), accurate where that is tiny."""
     a, piece = _locate(x, ERFC_LAYOUT[x.type])
@@ -60,7 +60,7 @@ def erfc(x: Value) -> Value:
     return select(x < 0, 2 - tail, tail)
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * _gelu_slope(x), typical=(-6, 6))
+@op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: dy * _gelu_slope(x), typical=(-6, 6))
 def gelu(x: Value) -> Value:
     """x Phi(x), where Phi is the standard normal distribution function: the exact form of GELU."""
     # gelu(x) = max(x, 0) - |x| Phi(-|x|)

@@ -26,7 +26,7 @@ __all__ = ["exp", "exp2", "expm1"]
 _LN_2 = math.log(2)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * y, typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * y, typical=(-10, 10))
 def exp(x: Value) -> Value:
     """e raised to x."""
     return split_exp(clamp(x, underflow_limit(x.type), overflow_limit(x.type))).rounded()
@@ -37,7 +37,7 @@ def _(x: Value, element: ElementType) -> Value:
     return rough_exp2(clamp(x, underflow_limit(element), overflow_limit(element)), element, LOG2_E)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _exp2_slope(x), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * _exp2_slope(x), typical=(-10, 10))
 def exp2(x: Value) -> Value:
     """2 raised to x."""
     return split_exp2(_held_for_exp2(x, x.type)).rounded()
@@ -59,7 +59,7 @@ def _exp2_slope(x: Value) -> Value:
     return ldexp(power.unscaled() * _LN_2, power.n)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * exp(x), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * exp(x), typical=(-10, 10))
 def expm1(x: Value) -> Value:
     """e raised to x, minus 1, without cancellation near 0."""
     # Below -40 the result is -1 in either type.

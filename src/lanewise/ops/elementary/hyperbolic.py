@@ -41,7 +41,7 @@ _HUGE = 2.0**60
 _PART = 1 / 16
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cosh(x), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * cosh(x), typical=(-10, 10))
 def sinh(x: Value) -> Value:
     """The hyperbolic sine."""
     a, square = abs(x), x * x
@@ -56,7 +56,7 @@ def _(x: Value, element: ElementType) -> Value:
     return copysign(rough_sinh(lesser(overflow_limit(element), abs(x)), element), x)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * sinh(x), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * sinh(x), typical=(-10, 10))
 def cosh(x: Value) -> Value:
     """The hyperbolic cosine."""
     high, low = _part_of_exp(abs(x))
@@ -80,7 +80,7 @@ def _part_of_exp(a: Value) -> DoubleWord:
     return product_plus(scale, power.growth(), scale)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _sech_squared(x), typical=(-5, 5))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * _sech_squared(x), typical=(-5, 5))
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent."""
     a = lesser(TANH_LIMIT[x.type], abs(x))
@@ -113,6 +113,7 @@ def _sech_squared(x: Value) -> Value:
 @op(
     FLOATS,
     ulp=1,
+    nudged=True,
     derivative=lambda dy, y, x: dy * _asinh_slope(x),
     typical=(-10, 10),
     aliases=("arcsinh",),
@@ -145,6 +146,7 @@ def _asinh_slope(x: Value) -> Value:
 @op(
     FLOATS,
     ulp=1,
+    nudged=True,
     derivative=lambda dy, y, x: dy / (arithmetic.sqrt(x - 1) * arithmetic.sqrt(x + 1)),
     typical=(1, 100),
     aliases=("arccosh",),
@@ -166,6 +168,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(
     FLOATS,
     ulp=1,
+    nudged=True,
     derivative=lambda dy, y, x: dy / ((1 - x) * (1 + x)),
     typical=(-1, 1),
     aliases=("arctanh",),

@@ -32,6 +32,7 @@ __all__ = ["acos", "arccos", "arcsin", "arctan", "arctan2", "asin", "atan", "ata
 @op(
     FLOATS,
     ulp=1,
+    nudged=True,
     derivative=lambda dy, y, x: dy / ((1 - x) * (1 + x)) ** 0.5,
     typical=(-1, 1),
     aliases=("arcsin",),
@@ -51,6 +52,7 @@ def asin(x: Value) -> Value:
 @op(
     FLOATS,
     ulp=1,
+    nudged=True,
     derivative=lambda dy, y, x: -dy / ((1 - x) * (1 + x)) ** 0.5,
     typical=(-1, 1),
     aliases=("arccos",),
@@ -101,6 +103,7 @@ def _asin_tail(step: Value, square: Value, plus: Value) -> Value:
 @op(
     FLOATS,
     ulp=1,
+    nudged=True,
     derivative=lambda dy, y, x: dy * _over_squared_norm(1, x),
     typical=(-10, 10),
     aliases=("arctan",),

@@ -67,7 +67,7 @@ def logsubexp(a: Value, b: Value) -> Value:
     return rare(_is_extreme(gap), extreme, log_one_minus(split_exp(gap, gap_low), a))
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * -_odds(0, x), typical=(-10, 0))
+@op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: dy * -_odds(0, x), typical=(-10, 0))
 def log1mexp(x: Value) -> Value:
     """log(1 - e^x) for x <= 0, without cancellation at either end."""
     extreme = select(x < -1, -decay(x).rounded(), log_plus(-x))

@@ -26,7 +26,7 @@ __all__ = ["log", "log1p", "log2", "log10", "xlogy"]
 _POSITIVE = (0.01, 100)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy / x, typical=_POSITIVE)
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy / x, typical=_POSITIVE)
 def log(x: Value) -> Value:
     """The natural logarithm."""
     return log_plus(x)
@@ -37,7 +37,13 @@ def _(x: Value, element: ElementType) -> Value:
     return rough_log(x, element)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * (1 / math.log(2) / x), typical=_POSITIVE)
+@op(
+    FLOATS,
+    ulp=1,
+    nudged=True,
+    derivative=lambda dy, y, x: dy * (1 / math.log(2) / x),
+    typical=_POSITIVE,
+)
 def log2(x: Value) -> Value:
     """The logarithm to base 2."""
     return log_to_base(x, LOG2_OFFSETS[x.type], LOG2_SERIES[x.type])
@@ -48,7 +54,13 @@ def _(x: Value, element: ElementType) -> Value:
     return rough_log_to_base(x, ROUGH_LOG2[element])
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * (1 / math.log(10) / x), typical=_POSITIVE)
+@op(
+    FLOATS,
+    ulp=1,
+    nudged=True,
+    derivative=lambda dy, y, x: dy * (1 / math.log(10) / x),
+    typical=_POSITIVE,
+)
 def log10(x: Value) -> Value:
     """The logarithm to base 10."""
     return log_to_base(x, LOG10_OFFSETS[x.type], LOG10_SERIES[x.type])
@@ -59,7 +71,7 @@ def _(x: Value, element: ElementType) -> Value:
     return rough_log_to_base(x, ROUGH_LOG10[element])
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy / (1 + x), typical=(-0.9, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy / (1 + x), typical=(-0.9, 10))
 def log1p(x: Value) -> Value:
     """The natural logarithm of 1 + x, without cancellation near 0."""
     # Where x is too large for the sum to be exact, what it loses no longer matters.

@@ -177,7 +177,9 @@ def _by_squaring(x: Value, y: Value, start: int) -> Value:
     return rare(y >> stop != 0, power * _by_squaring(x, y, stop), power)
 
 
-@op(FLOATS, ulp=3, derivative=lambda dy, y, x: dy * (-0.5 * y / x), typical=(0.01, 100))
+@op(
+    FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: dy * (-0.5 * y / x), typical=(0.01, 100)
+)
 def rsqrt(x: Value) -> Value:
     """1 / sqrt(x)."""
     # Halving the bits halves the logarithm, which is a first guess within 3.5%.

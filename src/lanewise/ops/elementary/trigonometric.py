@@ -30,19 +30,19 @@ __all__ = ["cos", "sin", "tan"]
 _TINY = {FLOAT32: 2.0**-13, FLOAT64: 2.0**-28}
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * cos(x), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * cos(x), typical=(-10, 10))
 def sin(x: Value) -> Value:
     """The sine of x, in radians."""
     return _odd_function(_sine, x)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: -dy * sin(x), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: -dy * sin(x), typical=(-10, 10))
 def cos(x: Value) -> Value:
     """The cosine of x, in radians."""
     return of_angle(_sine, _magnitude(x), quarter_turns=1)
 
 
-@op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * (1 + y * y), typical=(-10, 10))
+@op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * (1 + y * y), typical=(-10, 10))
 def tan(x: Value) -> Value:
     """The tangent of x, in radians."""
     return _odd_function(_tangent, x)

@@ -8,21 +8,14 @@ input, for a hash and factors that leave none wrong.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lanewise.approx.coefficients.nudges import NUDGES
 from lanewise.ir.primitives import lookup, shorten
 from lanewise.ir.value import Value
-from lanewise.ops.definition import OPS
-from lanewise.trace.term import Elementwise
 from lanewise.types.element import BFLOAT16, FLOAT32, ElementType
 
 STEP = 2.0**-FLOAT32.fraction_bits
-
-
-def finish_narrow_lowerings() -> None:
-    """End the 16-bit lowering of each of this package's unary functions with its rounding."""
-    for function in OPS.values():
-        if function.arity == 1 and function.__module__.startswith(__package__):
-            function.narrow(Nudged(function.operation))
 
 
 def round_narrow(result: Value, element: ElementType) -> Value:
@@ -31,11 +24,10 @@ def round_narrow(result: Value, element: ElementType) -> Value:
 
 
 class Nudged:
-    """An operation's 16-bit lowering, or failing that its usual one, nudged and rounded."""
+    """The 16-bit lowering `plain(x, element)` of the function `name`, nudged and rounded."""
 
-    def __init__(self, operation: Elementwise) -> None:
-        self._nudges = NUDGES.get(operation.name, {})
-        self.plain = operation.narrow_lowering or (lambda x, element: operation.lowering(x))
+    def __init__(self, name: str, plain: Callable[..., Value]) -> None:
+        self._nudges, self.plain = NUDGES.get(name, {}), plain
 
     def __call__(self, x: Value, element: ElementType) -> Value:
         multiplier, steps = self._nudges.get(element.name, (0, (0,)))

@@ -20,7 +20,8 @@ def _collatz(n):
     def step(n, count):
         return select(n & 1 == 1, 3 * n + 1, n >> 1), count + 1
 
-    return while_loop(lambda n, count: n != 1, step, [n, constant(0, n.type)])[1]
+    start = [n, constant(0, n.type)]
+    return while_loop(lambda n, count: n != 1, step, start, is_unbounded=True)[1]
 
 
 def collatz(n):
@@ -76,6 +77,17 @@ def test_lanes_past_the_end_start_finished(run, dtype):
     for length in (1, 3, 70, 701):
         n = np.arange(1, length + 1, dtype=dtype)
         assert run(lambda n: _collatz(n), n).tolist() == list(map(collatz, n.tolist()))
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05, 0.3, 0.5, 0.9])
+@pytest.mark.parametrize("step", [1, -1, 2, 3])
+def test_stragglers_are_computed_again_even_in_place(share, step):
+    rng = np.random.default_rng(0)
+    slow = rng.choice([27, 97, 871, 77031, 837799], 5003)
+    n = np.where(rng.random(5003) < share, slow, 2 ** rng.integers(0, 4, 5003))[::step]
+    expected = list(map(collatz, n.tolist()))
+    assert _collatz(n).tolist() == expected
+    assert _collatz(n, out=n).tolist() == expected
 
 
 @devices

@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
-from functools import reduce
 
+from lanewise.codegen import control
 from lanewise.codegen.builder import Function, Register
+from lanewise.codegen.copies import Copies as Copies
+from lanewise.codegen.copies import Variables, any_lane, both
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import from_bits, lane_of, lanes_of, vector
-from lanewise.ir.control import Body, parameters, siblings, sides
+from lanewise.codegen.stragglers import Stragglers
+from lanewise.codegen.vectors import from_bits
+from lanewise.ir.control import parameters, siblings, sides
 from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.types.element import BOOL
 
-Copies = list[Register]
-"""One node's value in each of the vectors that are computed side by side."""
 Scope = MutableMapping[Node, Copies]
-
-_CONTROL = ("rare", "shortcut", "branch", "loop")
 
 
 class Evaluator:
@@ -26,7 +25,7 @@ class Evaluator:
 
     `known` has the leaves and whatever was computed outside the loop; a single register there
     serves every copy. Lanes outside the masks `active`, if they are given, never ask for a rare
-    path, a branch or a trip of a loop.
+    path, a branch or a trip of a loop. With `stragglers`, the outermost loops may give up on lanes.
     """
 
     def __init__(
@@ -37,27 +36,30 @@ class Evaluator:
         copies: int,
         known: Mapping[Node, Copies],
         active: Copies | None = None,
+        stragglers: Stragglers | None = None,
     ) -> None:
         self._function, self._target = function, target
         self._lanes, self._copies = lanes, copies
         self._active = active and active * (copies // len(active))
         self._known = {node: value * (copies // len(value)) for node, value in known.items()}
-        self._used: set[Node] = set()
+        self._stragglers = stragglers
+        self._needed: set[Node] = set()
 
     def __call__(self, roots: Sequence[Node]) -> list[Copies]:
-        self._used = set(postorder(roots))
+        self._needed = control.needed_nodes(roots)
         self._emit(roots, self._known)
         return [self._known[root] for root in roots]
 
     def _emit(self, roots: Sequence[Node], scope: Scope) -> None:
-        shared = _shared_with_branches(roots, scope)
+        shared = control.shared_with_branches(roots, self._needed, scope)
 
         def needed_first(node: Node) -> Sequence[Node]:
             if node in scope:
                 return ()
-            if node.primitive == "branch":
-                return [*_outside_branch(node), *shared.get(node.args, ())]
-            return _needed_first(node)
+            if node.primitive != "branch":
+                return [arg for arg in _needed_first(node) if arg in self._needed]
+            before = (*control.before_branch(node), *shared.get(node.args, ()))
+            return [arg for arg in before if arg in self._needed]
 
         for node in postorder(roots, needed_first):
             if node in scope:
@@ -65,10 +67,10 @@ class Evaluator:
             if node.primitive == "constant":
                 constant = from_bits(self._function, node.type, self._lanes, node.attribute)
                 scope[node] = [constant] * self._copies
-            elif node.primitive == "rare":
-                (scope[node],) = self._branch(node, scope)
-            elif node.primitive == "branch":
-                scope.update(zip(siblings(node), self._branch(node, scope), strict=True))
+            elif node.primitive == "unspecified":
+                scope[node] = scope[node.args[0]]
+            elif node.primitive in ("rare", "branch"):
+                scope.update(self._branch(node, scope))
             elif node.primitive == "shortcut":
                 scope[node] = self._shortcut(node, scope)
             elif node.primitive == "loop":
@@ -94,23 +96,34 @@ class Evaluator:
                 result.value = register
         return [result.value for result in results]
 
-    def _branch(self, node: Node, scope: Scope) -> list[Copies]:
-        """The results of a `branch`, or the one of a `rare`."""
-        condition, (if_true, if_false) = node.args[0], sides(node)
-        is_rare = node.primitive == "rare"
-        results = [Variables(self._target, scope[side]) for side in if_false]
+    def _branch(self, node: Node, scope: Scope) -> dict[Node, Copies]:
+        """The needed results of a `branch`, or the one of a `rare`."""
+        is_rare, condition = node.primitive == "rare", node.args[0]
+        rows = zip([node] if is_rare else siblings(node), *sides(node), strict=True)
+        choices = {result: pair for result, *pair in rows if result in self._needed}
+        lazy = [if_true for if_true, _ in choices.values()]
+
+        def chosen(scope: Scope, if_true: Node, if_false: Node, others: Copies) -> Copies:
+            if if_false.primitive == "unspecified":
+                return scope[if_true]
+            return list(map(Register.select, scope[condition], scope[if_true], others))
+
+        if not (is_rare or control.is_worth_skipping(lazy, scope)):
+            self._emit(lazy, scope)
+            return {result: chosen(scope, a, b, scope[b]) for result, (a, b) in choices.items()}
+        results = {result: Variables(self._target, scope[b]) for result, (_, b) in choices.items()}
         with self._function.when(self._any_lane(condition, scope), unlikely=is_rare):
-            inner = self._with_cheap_nodes_redone([condition, *if_true], scope, is_rare)
+            inner = self._with_cheap_nodes_redone([condition, *lazy], scope, is_rare)
             with self._only_for(inner[condition]):
-                self._emit(if_true, inner)
-            for result, side in zip(results, if_true, strict=True):
-                result.assign_where(inner[condition], inner[side])
-        return [result.value for result in results]
+                self._emit(lazy, inner)
+            for result, (a, b) in choices.items():
+                results[result].value = chosen(inner, a, b, results[result].value)
+        return {result: variables.value for result, variables in results.items()}
 
     @contextmanager
     def _only_for(self, masks: Copies) -> Iterator[None]:
         before = self._active
-        self._active = _both(masks, before) if before else masks
+        self._active = both(masks, before) if before else masks
         yield
         self._active = before
 
@@ -120,20 +133,17 @@ class Evaluator:
             return node.args if is_split else ()
 
         if self._active:
-            return self._any_of(_both(scope[condition], self._active))
+            return any_lane(self._target, both(scope[condition], self._active))
         causes = [node for node in postorder([condition], alternatives) if not alternatives(node)]
         per_copy = zip(*(scope[node] for node in causes), strict=True)
         return self._target.any_lane(self._target.either(per_copy))
-
-    def _any_of(self, masks: Copies) -> Register:
-        return self._target.any_lane(reduce(Register.__or__, masks))
 
     def _with_cheap_nodes_redone(self, roots: Sequence[Node], scope: Scope, hides: bool) -> Scope:
         """A scope for a side. Keeping more values alive for it would slow the path around it."""
 
         def is_redone(node: Node) -> bool:
             cheap = node.primitive == "abs" or node.type is BOOL
-            is_plain = bool(node.args) and node.primitive not in _CONTROL
+            is_plain = bool(node.args) and node.primitive not in (*control.CONTROL, "unspecified")
             return cheap and is_plain and all(arg in scope for arg in node.args)
 
         inner = ChainMap({}, scope)
@@ -145,134 +155,49 @@ class Evaluator:
         return inner
 
     def _loop(self, node: Node, scope: Scope) -> dict[Node, Copies]:
-        """The results of a loop that are used."""
+        """The needed results of a loop."""
         function, target, body = self._function, self._target, node.attribute[0]
-        inputs = dict(zip(parameters(node.args), (scope[arg] for arg in node.args), strict=True))
-        updates = dict(zip(inputs, body.updates, strict=False))
-        used = {p: r for p, r in zip(updates, siblings(node), strict=True) if r in self._used}
-        live = _live(body, updates, used)
-        alike = _alike_in_every_copy(updates, inputs)
+        args = dict(zip(parameters(node.args), node.args, strict=True))
+        results = {p: r for p, r in zip(args, siblings(node), strict=False) if r in self._needed}
+        live = control.live_parameters(body, list(results))
+        inputs = {p: scope[arg] for p, arg in args.items() if p in live}
+        updates = {p: new for p, new in zip(args, body.updates, strict=False) if p in live}
+        needed = control.needed_nodes([body.condition, *updates.values()])
+        instructions = len(needed) * self._copies
 
-        # A counter runs on in one register. Floats are frozen even if nothing reads them
-        # afterwards, since they might run on into the subnormals, where some CPUs crawl.
-        running = {p: Variables(target, inputs[p][:1]) for p in live if p in alike}
-        running |= {
-            p: Variables(target, inputs[p])
-            for p in live
-            if p not in alike and p not in used and not p.type.is_float
+        # A finished lane need only keep its results, and a counter runs on in one register. Other
+        # floats are frozen too: they might run on into the subnormals, where some CPUs crawl.
+        counters = control.counters(updates, [p for p in inputs if len(set(inputs[p])) == 1])
+        frozen = {
+            p: Variables(target, inputs[p]) for p in updates if p in results or p.type.is_float
         }
-        frozen = {p: Variables(target, inputs[p]) for p in live if p in used or p not in running}
+        running = {
+            p: Variables(target, inputs[p][:1] if p in counters else inputs[p])
+            for p in updates
+            if p in counters or p not in frozen
+        }
         every_lane = [from_bits(function, BOOL, self._lanes, 1)] * self._copies
         active = Variables(target, self._active or every_lane)
+        watch = (
+            body.is_unbounded and self._stragglers and self._stragglers.watch(active, instructions)
+        )
 
         with function.loop() as loop:
-            state = {p: variables.value for p, variables in (frozen | running).items()}
-            trip = Evaluator(
-                function, target, self._lanes, self._copies, inputs | state, active.value
-            )
-            trip._used = set(postorder(body.roots))
+            if watch:
+                watch()
+            state = inputs | {p: variables.value for p, variables in (frozen | running).items()}
+            trip = Evaluator(function, target, self._lanes, self._copies, state, active.value)
+            trip._needed = needed
             trip._emit([body.condition], trip._known)
-            active.value = _both(trip._known[body.condition], active.value)
-            loop.continue_if(self._any_of(active.value))
+            active.value = both(trip._known[body.condition], active.value)
+            loop.continue_if(any_lane(target, active.value))
             trip._active = active.value
-            trip._emit([updates[p] for p in live], trip._known)
+            trip._emit(list(updates.values()), trip._known)
             for p, variables in frozen.items():
                 variables.assign_where(active.value, trip._known[updates[p]])
             for p, variables in running.items():
                 variables.value = trip._known[updates[p]]
-        return {result: frozen[p].value for p, result in used.items()}
-
-
-class Variables:
-    """A variable for each copy. Masks are kept as wide as comparisons make them, which LLVM
-    would otherwise pack and unpack wherever two paths meet."""
-
-    def __init__(self, target: Target, initial: Copies) -> None:
-        first = initial[0]
-        self._is_widened = lane_of(first) == "i1" and not target.has_mask_registers
-        bits = max(8 * target.register_bytes // lanes_of(first), 8)
-        self._kind = vector(lanes_of(first), f"i{bits}") if self._is_widened else first.type
-        self._each = [first.function.variable(x.cast("sext", self._kind)) for x in initial]
-
-    @property
-    def value(self) -> Copies:
-        return [each.value < 0 if self._is_widened else each.value for each in self._each]
-
-    @value.setter
-    def value(self, value: Copies) -> None:
-        for each, x in zip(self._each, value, strict=False):
-            each.value = x.cast("sext", self._kind)
-
-    def assign_where(self, masks: Copies, value: Copies) -> None:
-        self.value = list(map(Register.select, masks, value, self.value))
-
-
-def _both(a: Copies, b: Copies) -> Copies:
-    return list(map(Register.__and__, a, b))
-
-
-def _live(body: Body, updates: Mapping[Node, Node], used: Collection[Node]) -> list[Node]:
-    """The carried values that the condition or a result that is `used` depends on."""
-    needed = postorder([body.condition, *used], lambda n: [updates[n]] if n in updates else n.args)
-    return [parameter for parameter in updates if parameter in set(needed)]
-
-
-def _alike_in_every_copy(updates: Mapping[Node, Node], inputs: Mapping[Node, Copies]) -> set[Node]:
-    """The parameters that start alike in every copy, and are updated from such alone."""
-    alike = {parameter for parameter, copies in inputs.items() if len(set(copies)) == 1}
-    alike -= {parameter for parameter in updates if parameter.type.is_float}
-    sources = {
-        parameter: {n for n in postorder([update]) if n.primitive in ("parameter", *_CONTROL)}
-        for parameter, update in updates.items()
-    }
-    while differing := {p for p in alike if not alike.issuperset(sources.get(p, ()))}:
-        alike -= differing
-    return alike
-
-
-def _outside_branch(branch: Node) -> tuple[Node, ...]:
-    return branch.args[0], *sides(branch)[1]
-
-
-def _shared_with_branches(
-    roots: Sequence[Node], known: Mapping[Node, Copies]
-) -> dict[tuple[Node, ...], list[Node]]:
-    """For each branch, by its arguments, what it needs that is also needed outside it.
-
-    That is computed before the branch, and only the rest in it. In `branch(c, [y + 1], [0]) * y`,
-    `y` comes before and the sum within. Users hand each node their own place, from the roots down.
-    """
-    first_met: dict[Node, Node] = {}
-
-    def pending(nodes: Sequence[Node]) -> list[Node]:
-        """Those of `nodes` that are not known, with one result standing for all its siblings."""
-        return [
-            first_met.setdefault(siblings(n)[0], n) if n.primitive in ("branch", "loop") else n
-            for n in nodes
-            if n not in known
-        ]
-
-    nodes = postorder(pending(roots), lambda node: pending(common_arguments(node)))
-    if not any(node.primitive == "branch" for node in nodes):
-        return {}
-    places: dict[Node, set[tuple[Node, ...] | None]] = {node: set() for node in nodes}
-    for root in pending(roots):
-        places[root].add(None)
-    shared: dict[tuple[Node, ...], list[Node]] = {}
-    for node in reversed(nodes):
-        if len(places[node]) > 1:
-            for branch in filter(None, places[node]):
-                shared.setdefault(branch, []).insert(0, node)
-            places[node] = {None}
-        if node.primitive == "branch" and None in places[node]:
-            for arg in pending(sides(node)[0]):
-                places[arg].add(node.args)
-            args = _outside_branch(node)
-        else:
-            args = common_arguments(node)
-        for arg in pending(args):
-            places[arg] |= places[node]
-    return shared
+        return {result: frozen[p].value for p, result in results.items()}
 
 
 def _needed_first(node: Node) -> Sequence[Node]:

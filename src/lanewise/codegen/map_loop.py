@@ -12,8 +12,9 @@ from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves, ste
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
 from lanewise.codegen.staging import Joiner, Transposer
+from lanewise.codegen.stragglers import QueuedRow, Stragglers
 from lanewise.codegen.vectors import lane_type, splat
-from lanewise.ir.control import with_bodies
+from lanewise.ir.control import has_unbounded_loop, with_bodies
 from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 
@@ -156,6 +157,9 @@ class _Emitter:
         function, tile = self.function, self.lanes * self.copies
         known |= {node: [strips[node.attribute].load(0, self.lanes)] for node in self.loop.uniform}
         self.hoist(known, self.loop.hoisted)
+        if has_unbounded_loop(self.loop.body):
+            self.queued_row(strips, known, begin, end)
+            return
 
         has_tiles = len(self.loop.body) < _HUGE
         i = function.variable(begin)
@@ -174,6 +178,21 @@ class _Emitter:
                     self.vectors(strips, known, i.value, None, streams)
                     i.value += tile
             limit.value = end
+
+    def queued_row(
+        self, strips: Sequence[Strip], known: dict[Node, Copies], begin: Register, end: Register
+    ) -> None:
+        function, loop = self.function, self.loop
+
+        def compute(loaded: dict[Node, Copies], active: Copies, slow: Stragglers) -> list[Copies]:
+            evaluate = Evaluator(function, loop.target, *loop.tile, known | loaded, active, slow)
+            return evaluate(loop.roots)
+
+        reads = {node: strips[node.attribute] for node in self.varying}
+        writes = list(
+            zip((root.type for root in loop.roots), strips[self.first_write :], strict=True)
+        )
+        QueuedRow(function, loop.target, loop.tile, reads, writes).emit(begin, end, compute)
 
     def head_end(self, strips: Sequence[Strip], begin: Register, end: Register) -> Register:
         """Where whole tiles start: at the first output's next aligned address, in a long row."""

@@ -17,9 +17,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lanewise.ir.node import Node, common_arguments, postorder
+from lanewise.ir.node import Node, common_arguments, constant_node, postorder
 from lanewise.ir.value import Operand, Value, same_type
-from lanewise.types.element import BOOL
+from lanewise.types.element import BOOL, ElementType
 
 
 class Body(NamedTuple):
@@ -27,6 +27,7 @@ class Body(NamedTuple):
 
     condition: Node
     updates: tuple[Node, ...]
+    is_unbounded: bool
 
     @property
     def roots(self) -> tuple[Node, ...]:
@@ -48,6 +49,11 @@ def branch(
     )
 
 
+def unspecified(element: ElementType) -> Value:
+    """Some value, for lanes that never read it. As the `if_false` of a branch it is free."""
+    return Value(Node("unspecified", (constant_node(0, element),), element))
+
+
 def piecewise(*pieces: tuple[Value, Operand], otherwise: Operand) -> Value:
     """The value of the first `(condition, value)` that holds. Sides no lane needs are skipped.
 
@@ -59,7 +65,7 @@ def piecewise(*pieces: tuple[Value, Operand], otherwise: Operand) -> Value:
         choices.append((condition if taken is None else condition & ~taken, side))
         taken = condition if taken is None else taken | condition
     if taken is not None and last.node.args:
-        choices, last = [*choices, (~taken, last)], Value(same_type(last, 0)[1])
+        choices, last = [*choices, (~taken, last)], unspecified(last.type)
     for condition, side in choices:
         (last,) = branch(condition, [side], [last])
     return last
@@ -69,12 +75,17 @@ def while_loop(
     condition: Callable[..., Value],
     body: Callable[..., Sequence[Operand]],
     state: Sequence[Value],
+    *,
+    is_unbounded: bool = False,
 ) -> tuple[Value, ...]:
     """`while condition(*state): state = body(*state)` in each lane. Gives the last state.
 
     A vector goes on until its last lane has finished. Lanes past the end of an array start
     finished, and so do those that do not take the `branch` that the loop is in. That is only for
     speed: a loop may be moved out of a branch, so its own condition must end it in every lane.
+
+    An unbounded loop may take any number of trips. It can be interrupted, and a tile does not wait
+    long for its slowest lanes.
     """
     carried = [Value(Node("carried", (), value.type, object())) for value in state]
     goes_on = condition(*carried)
@@ -90,7 +101,7 @@ def while_loop(
         if node not in closed:
             inner = tuple(closed[arg] for arg in node.args)
             closed[node] = Node(node.primitive, inner, node.type, node.attribute)
-    trip = Body(closed[goes_on.node], tuple(closed[update] for update in updates))
+    trip = Body(closed[goes_on.node], tuple(closed[update] for update in updates), is_unbounded)
     return tuple(Value(Node("loop", args, node.type, (trip, i))) for i, node in enumerate(own))
 
 
@@ -102,7 +113,8 @@ def _captured(roots: Sequence[Node], carried: Sequence[Node]) -> list[Node]:
         if not changing.isdisjoint(node.args):
             changing.add(node)
     outside = {node for node in nodes if not node.args or node.primitive == "loop"}
-    outside = outside.union(postorder(roots, common_arguments)) - changing
+    outside.update(n for n in postorder(roots, common_arguments) if n.primitive != "unspecified")
+    outside -= changing
     reached = postorder(roots, lambda node: () if node in outside else node.args)
     return [node for node in reached if node in outside and node.primitive != "constant"]
 
@@ -131,6 +143,10 @@ def with_bodies(nodes: Sequence[Node]) -> list[Node]:
     bodies = dict.fromkeys(node.attribute[0] for node in nodes if node.primitive == "loop")
     trips = (with_bodies(postorder(body.roots, common_arguments)) for body in bodies)
     return [*nodes, *(node for trip in trips for node in trip if node.args)]
+
+
+def has_unbounded_loop(nodes: Sequence[Node]) -> bool:
+    return any(node.primitive == "loop" and node.attribute[0].is_unbounded for node in nodes)
 
 
 def has_loop(roots: Sequence[Node]) -> bool:

@@ -44,7 +44,7 @@ def expand(roots: Sequence[Node], lacks: Callable[[Node], bool]) -> tuple[Node, 
     @cache
     def expand_body(body: Body) -> Body:
         condition, *updates = expand(body.roots, lacks)
-        return Body(condition, tuple(updates))
+        return Body(condition, tuple(updates), body.is_unbounded)
 
     new: dict[Node, Node] = {}
     for node in postorder(roots):

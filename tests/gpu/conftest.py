@@ -9,3 +9,10 @@ import pytest
 def _needs_gpu():
     if not find_spec("cupy"):
         pytest.skip("needs CuPy and an NVIDIA GPU")
+
+
+@pytest.fixture
+def hardware():
+    """For what a mock driver cannot show."""
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a real GPU")

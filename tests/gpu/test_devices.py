@@ -13,7 +13,7 @@ torch = pytest.importorskip("torch")
 LONG_SLEEP = 500_000_000
 
 
-def test_torch_call_is_queued_on_the_current_stream_and_does_not_wait():
+def test_torch_call_is_queued_on_the_current_stream_and_does_not_wait(hardware):
     x = torch.zeros(1000, device="cuda")
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         lw.add(x, 1.0)
@@ -26,7 +26,7 @@ def test_torch_call_is_queued_on_the_current_stream_and_does_not_wait():
     assert (y == 3).all()
 
 
-def test_cupy_call_is_queued_on_the_current_stream_and_does_not_wait():
+def test_cupy_call_is_queued_on_the_current_stream_and_does_not_wait(hardware):
     import cupy
 
     x = cupy.zeros(1000)
@@ -43,7 +43,7 @@ def test_cupy_call_is_queued_on_the_current_stream_and_does_not_wait():
     assert (y == 3).all()
 
 
-def test_a_cuda_graph_captures_a_call():
+def test_a_cuda_graph_captures_a_call(hardware):
     x = torch.zeros(1000, device="cuda")
     lw.exp(x)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
@@ -62,21 +62,19 @@ def test_calls_from_new_threads(library):
             assert_same_bits(library.get(y), host * host)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_autograd_gives_the_bits_of_the_cpu(dtype):
-    mish = lw.kernel(lambda x: x * torch.tanh(torch.log1p(torch.exp(x))))
-    gradients = []
-    for device in ("cpu", "cuda"):
-        x = torch.linspace(-10, 10, 5001).to(dtype).to(device).requires_grad_()
-        mish(x).backward(torch.full_like(x, 0.3))
-        gradients.append(x.grad.cpu())
-    assert torch.equal(*gradients)
+    mish = lw.kernel(lambda x: x * lw.tanh(lw.log1p(lw.exp(x))))
+    host, dy = np.linspace(-10, 10, 5001).astype(dtype), np.full(5001, 0.3).astype(dtype)
+    x = Torch.put(host).requires_grad_()
+    mish(x).backward(Torch.put(dy))
+    assert_same_bits(Torch.get(x.grad), mish.backward(dy, host))
 
 
 def test_gradcheck_with_a_broadcast():
     kernel = lw.kernel(lambda x, w: torch.sigmoid(x * w))
     shapes = (5, 7), (7,)
-    inputs = [torch.randn(s, dtype=torch.float64, device="cuda").requires_grad_() for s in shapes]
+    inputs = [torch.randn(s, dtype=torch.float64).cuda().requires_grad_() for s in shapes]
     assert torch.autograd.gradcheck(kernel, inputs)
     assert torch.autograd.gradgradcheck(kernel, inputs)
 
@@ -100,7 +98,9 @@ def test_any_non_zero_byte_is_true():
 
 
 @pytest.mark.parametrize("library", [Torch, CuPy])
-def test_mixing_host_and_device_arrays_is_refused(library):
+def test_mixing_host_and_device_arrays_is_refused(library, request):
+    if library is Torch:
+        request.getfixturevalue("hardware")
     host = np.ones(3, np.float32)
     with pytest.raises((TypeError, ValueError, RuntimeError), match=r"(?i)mix|device"):
         lw.add(library.put(host), host)

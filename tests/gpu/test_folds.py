@@ -32,7 +32,7 @@ def test_comparisons_and_log_matrix_products(library):
     np.testing.assert_allclose(library.get(lw.logmatmulexp(x, y)), np.log(np.exp(a) @ np.exp(b)))
 
 
-def test_more_than_two_to_the_32_elements():
+def test_more_than_two_to_the_32_elements(hardware):
     import torch
 
     x = torch.ones(2**32 + 77, dtype=torch.int8, device="cuda")

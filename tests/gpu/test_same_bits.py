@@ -6,6 +6,7 @@ import pytest
 import lanewise as lw
 from tests.digests.cases import CASES
 from tests.gpu.arrays import CuPy, Torch
+from tests.gpu.random_kernels import SEEDS, random_kernel
 from tests.layouts import PAIRS, assert_same_bits, base
 
 
@@ -18,6 +19,26 @@ def test_every_function_and_type(case):
     if got.dtype != expected.dtype:
         got = CuPy.get(case.call(lw, *map(CuPy.put, inputs)))
     assert_same_bits(got, expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_kernels(seed):
+    kernel, inputs = random_kernel(seed)
+    for got, expected in zip(kernel(*map(CuPy.put, inputs)), kernel(*inputs), strict=True):
+        assert_same_bits(got.get(), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_a_shift_reads_its_whole_count(dtype):
+    x, count = (CuPy.put(np.full(4, n, dtype)) for n in (8191, 2**53 + 1))
+    assert not lw.bitwise_left_shift(x, count).get().any()
+    assert not lw.bitwise_right_shift(x, count).get().any()
+
+
+def test_a_float16_nan_keeps_its_sign():
+    nans = CuPy.put(np.array([0xFE00, 0x7E00], np.uint16).view(np.float16))
+    assert lw.signbit(nans).get().tolist() == [True, False]
+    assert lw.copysign(1.0, nans).get().tolist() == [-1, 1]
 
 
 @lw.kernel
@@ -52,7 +73,7 @@ def test_overlapping_out(shift, library):
     assert_same_bits(library.get(x), host)
 
 
-def test_more_than_two_to_the_32_elements():
+def test_more_than_two_to_the_32_elements(hardware):
     import torch
 
     x = torch.ones(2**32 + 77, dtype=torch.int8, device="cuda")

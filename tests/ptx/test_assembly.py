@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from importlib import import_module
-from importlib.metadata import files
+from importlib.metadata import PackageNotFoundError, files
 from itertools import count
 
 import ml_dtypes
@@ -15,6 +15,7 @@ import pytest
 import lanewise as lw
 from tests.digests.cases import CASES
 from tests.gpu.folds import FOLDS
+from tests.gpu.random_kernels import SEEDS, random_kernel
 
 # What rounds differently from the CPU: approximations, flushing, and operations without a
 # rounding mode, which the assembler is free to fuse.
@@ -36,7 +37,10 @@ def _groups():
 
 def assert_exact_and_assembles(ptx, folder):
     assert not INEXACT.search(ptx)
-    ptxas = next(f.locate() for f in files("nvidia-cuda-nvcc-cu12") if f.stem == "ptxas")
+    try:
+        ptxas = next(f.locate() for f in files("nvidia-cuda-nvcc-cu12") if f.stem == "ptxas")
+    except PackageNotFoundError:
+        pytest.skip("needs NVIDIA's assembler, from nvidia-cuda-nvcc-cu12")
     for number, module in enumerate(ptx.split(".version")[1:]):
         source = folder / f"{number}.ptx"
         source.write_text(".version" + module)
@@ -87,3 +91,23 @@ def test_a_kernel_with_a_thousand_scalars(tmp_path):
     kernel = lw.kernel(lambda x, terms: sum(terms, x))
     ptx = kernel.inspect(np.ones(9)[::2], tuple(map(float, range(1000))), form="ptx")
     assert_exact_and_assembles(ptx, tmp_path)
+
+
+def test_more_parameters_than_a_gpu_takes_are_refused():
+    kernel = lw.kernel(lambda x, terms: sum(terms, x))
+    with pytest.raises(ValueError, match=r"4100 scalars .* a GPU takes 32,764"):
+        kernel.inspect(np.ones(9), tuple(map(float, range(4100))), form="ptx")
+
+
+@pytest.mark.parametrize("function", [lw.subtract, lw.bitwise_xor, lw.bitwise_right_shift], ids=str)
+def test_choosing_bytes_by_a_wider_condition(function, tmp_path):
+    """LLVM ends the process on these if it is given four bytes as one vector."""
+    kernel = lw.kernel(lambda a, b: lw.where(b > 0, 1, function(a, a)))
+    ptx = kernel.inspect(np.ones(1000, np.uint8), np.ones(1000, np.float32), form="ptx")
+    assert_exact_and_assembles(ptx, tmp_path)
+
+
+def test_random_kernels_compile_to_exact_instructions():
+    for seed in SEEDS:
+        kernel, inputs = random_kernel(seed)
+        assert not INEXACT.search(kernel.inspect(*inputs, form="ptx")), seed

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lanewise.codegen.builder import Module, Register
-from lanewise.codegen.evaluate import Copies, Evaluator, leaves
+from lanewise.codegen.evaluate import Copies, leaves
+from lanewise.codegen.gpu.lanes import evaluate_lanes
 from lanewise.codegen.gpu.thread import BLOCK, Geometry, Place, Thread, entry_point, scalars_of
 from lanewise.codegen.vectors import concatenate, integers, shuffle, splat
 from lanewise.ir.node import Node
-from lanewise.passes.expand import expand
 from lanewise.passes.program import Fold, fold_leaves
 
 
@@ -171,8 +171,7 @@ class _Emitter:
         active: Copies | None = None,
     ) -> list[Copies]:
         target = self.entry.geometry.target
-        evaluate = Evaluator(self.function, target, lanes, copies, known, active)
-        return evaluate(expand(roots, target.lacks))
+        return evaluate_lanes(self.function, target, roots, known, lanes, copies, active)
 
     def widened(self, x: Register) -> Register:
         return shuffle(x, x, [lane % self.state_lanes for lane in range(self.lanes)])

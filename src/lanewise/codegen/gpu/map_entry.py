@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lanewise.codegen.builder import Module
-from lanewise.codegen.evaluate import Evaluator, leaves
+from lanewise.codegen.evaluate import leaves
+from lanewise.codegen.gpu.lanes import evaluate_lanes
 from lanewise.codegen.gpu.thread import BLOCK, Geometry, entry_point, scalars_of
 from lanewise.ir.node import Node
-from lanewise.passes.expand import expand
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class MapEntry:
 
     def module(self) -> Module:
         target, operands = self.geometry.target, len(self.geometry.accesses)
-        roots = expand(self.values, target.lacks)
+        roots, lanes = self.values, self.geometry.lanes
         arguments = leaves(roots, "argument")
         module = Module(target.attributes)
         with entry_point(module, self.geometry, self.scalars, counts=1) as thread:
@@ -37,8 +37,8 @@ class MapEntry:
                 loaded = thread.load([node.attribute for node in arguments], places)
                 known = thread.scalars | dict(zip(arguments, loaded, strict=True))
                 active = thread.active(roots, places)
-                evaluate = Evaluator(
-                    thread.function, target, self.geometry.lanes, self.copies, known, active
+                results = evaluate_lanes(
+                    thread.function, target, roots, known, lanes, self.copies, active
                 )
-                thread.store(range(operands - len(roots), operands), places, evaluate(roots))
+                thread.store(range(operands - len(roots), operands), places, results)
         return module

@@ -9,7 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from lanewise.codegen.access import Access, from_memory, to_memory
-from lanewise.codegen.builder import Function, Module, Register
+from lanewise.codegen.builder import WORD, Function, Module, Register
 from lanewise.codegen.evaluate import Copies, leaves
 from lanewise.codegen.instructions.ptx import Ptx
 from lanewise.codegen.vectors import (
@@ -27,6 +27,7 @@ from lanewise.ir.node import Node
 BLOCK = 128
 """The threads in a block."""
 WIDEST_ACCESS = 16
+_MAX_PARAMETER_BYTES = 32_764
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ def entry_point(
 ) -> Iterator[Thread]:
     operands = len(geometry.accesses)
     words = operands + len(scalars) + counts + geometry.rank * (1 + operands)
+    if words * WORD > _MAX_PARAMETER_BYTES:
+        raise ValueError(
+            f"a loop over {operands} arrays and {len(scalars)} scalars needs {words * WORD:,} "
+            f"bytes of parameters, and a GPU takes {_MAX_PARAMETER_BYTES:,}; split the kernel"
+        )
     with module.define("void", "entry", ["i64"] * words, geometry.target.entry_prefix) as function:
         yield Thread(function, geometry, scalars, counts)
 

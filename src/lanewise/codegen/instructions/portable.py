@@ -155,13 +155,17 @@ class Target:
         return b.compare(_PREDICATES["less"][_COLUMN[node.type.kind]], a).select(a, b)
 
     def emit_shift_left(self, node: Node, x: Register, count: Register) -> Register:
-        return count.compare("icmp ult", node.type.bits).select(x.binary("shl", count), 0)
+        return self.guarded_shift("shl", x, count, node.type.bits)
 
     def emit_shift_right(self, node: Node, x: Register, count: Register) -> Register:
         if node.type.kind == "int":
             last = x.function.constant(x.type, node.type.bits - 1)
             return x.binary("ashr", intrinsic("umin", count, last))
-        return count.compare("icmp ult", node.type.bits).select(x.binary("lshr", count), 0)
+        return self.guarded_shift("lshr", x, count, node.type.bits)
+
+    def guarded_shift(self, opcode: str, x: Register, count: Register, bits: int) -> Register:
+        """0 where the count is `bits` or more."""
+        return count.compare("icmp ult", bits).select(x.binary(opcode, count), 0)
 
     def emit_multiply_high(self, node: Node, a: Register, b: Register) -> Register:
         return high_products.multiply_high(node.type, a, b)

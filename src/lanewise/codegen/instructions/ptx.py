@@ -8,7 +8,7 @@ from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import lanes_of, vector
 from lanewise.ir.node import Node
-from lanewise.types.element import BFLOAT16
+from lanewise.types.element import BFLOAT16, FLOAT16
 
 
 class Ptx(Target):
@@ -29,11 +29,20 @@ class Ptx(Target):
     def lacks(self, node: Node) -> bool:
         return not _rounds_to_bfloat16(node) and super().lacks(node)
 
+    def guarded_shift(self, opcode: str, x: Register, count: Register, bits: int) -> Register:
+        # LLVM would leave the guard to the instruction, which sees only the count's low 32 bits.
+        return count.compare("icmp ult", bits).select(x.binary(opcode, count & (bits - 1)), 0)
+
     def emit_convert(self, node: Node, x: Register) -> Register:
-        if not _rounds_to_bfloat16(node):
-            return super().emit_convert(node, x)
-        rounded = x.cast("fptrunc", vector(lanes_of(x), "bfloat"))
-        return rounded.cast("bitcast", vector(lanes_of(x), "i16"))
+        halves, words = (vector(lanes_of(x), lane) for lane in ("i16", "i32"))
+        if _rounds_to_bfloat16(node):
+            return x.cast("fptrunc", vector(lanes_of(x), "bfloat")).cast("bitcast", halves)
+        converted = super().emit_convert(node, x)
+        if node.args[0].type is not FLOAT16:
+            return converted
+        # The instruction drops a NaN's sign, which `signbit` and `copysign` read.
+        sign = x.cast("sext", words) & -(2**31)
+        return (converted.cast("bitcast", words) | sign).cast("bitcast", converted.type)
 
 
 def _rounds_to_bfloat16(node: Node) -> bool:

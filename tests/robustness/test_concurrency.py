@@ -1,7 +1,9 @@
 """Threads, forks, signals and interpreter exit. Each scenario gets a process of its own."""
 
 import os
+import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -30,6 +32,25 @@ def test_eight_threads_call_and_compile_at_once(run_script):
 
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(work, range(8)))
+    """)
+
+
+def test_threads_that_build_equal_nodes_at_once_get_one_object(run_script):
+    run_script("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        from lanewise.ir.primitives import argument
+
+        sys.setswitchinterval(1e-6)
+        start, element = threading.Barrier(4), lw.element_type("int8")
+
+        def work(_):
+            start.wait()
+            return [argument(position, element).node for position in range(20_000)]
+
+        with ThreadPoolExecutor(4) as pool:
+            first, *others = pool.map(work, range(4))
+        assert all(nodes == first for nodes in others)
     """)
 
 
@@ -65,6 +86,47 @@ def test_forks_after_the_pool_started_and_during_compiles_and_calls(run_script):
         finally:
             done.set()
             compiler.join()
+    """)
+
+
+@needs_fork
+@pytest.mark.parametrize("imported_in", ["parent", "child"])
+def test_a_fork_after_pytorch_used_its_threads_but_before_we_saw_a_tensor(imported_in):
+    pytest.importorskip("torch")
+    if imported_in == "child" and sys.platform != "linux":
+        pytest.skip("only Linux tells a process that it was forked")
+    script = f"""
+        import os, signal, torch
+        {"import lanewise" * (imported_in == "parent")}
+
+        torch.set_num_threads(2)
+        x = torch.zeros(2**21).sin()
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            import lanewise as lw
+
+            lw.set_num_threads(2)
+            os._exit(not (lw.exp(x).numpy() == 1).all())
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)
+
+
+def test_threads_make_and_drop_large_results_at_once(run_script):
+    """They all go through the one recycled block."""
+    run_script("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        lw.set_num_threads(1)
+        zeros = np.zeros(2**22 + 1)
+
+        def work(me):
+            x = zeros[me % 2 :]
+            for _ in range(40):
+                assert (lw.add(x, me)[::512] == me).all()
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(4)))
     """)
 
 
@@ -107,7 +169,6 @@ def test_exit_with_calls_and_compiles_in_flight(run_script):
     """)
 
 
-@needs_fork
 @pytest.mark.parametrize("call", ["slow(x, out=out)", "lw.kernel(lambda x: slow(x).sum())(x)"])
 def test_ctrl_c_stops_a_long_call(run_script, call):
     run_script(f"""
@@ -125,7 +186,7 @@ def test_ctrl_c_stops_a_long_call(run_script, call):
 
         def interrupt():
             sent.append(time.process_time())
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         whole, sent = np.zeros((2**15, 2**12)), []

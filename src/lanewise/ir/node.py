@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 from weakref import WeakValueDictionary
 
+from lanewise.locking import intern
 from lanewise.types.element import ElementType
 from lanewise.types.encoding import Number, decode, encode
 
@@ -33,7 +34,7 @@ class Node:
             node = super().__new__(cls)
             node.primitive, node.args, node.type = primitive, args, element
             node.attribute = attribute
-            _INTERNED[key] = node
+            node = intern(_INTERNED, key, node)
         return node
 
     @property

@@ -1,11 +1,8 @@
 # Each command makes a virtual environment, .venv-NAME, from the extra NAME of pyproject.toml.
 # ARGS goes to the program that is run: make test ARGS="-k exp"
 PYTHON ?= python3
-OLDEST_PYTHON ?= python3.11
-NEWEST_PYTHON ?= python3.14
-CORE_TESTS = tests/calls tests/digests tests/kernels tests/ops
 
-.PHONY: demo test lint bench sweep test-versions test-gpu bench-gpu
+.PHONY: demo test lint bench sweep test-platforms test-gpu bench-gpu
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -26,15 +23,9 @@ sweep: .venv-sweep/ready
 	.venv-sweep/bin/python -m tools.sweep $(ARGS)
 	.venv-sweep/bin/python -m tools.accuracy.report
 
-# The tests that need no large library, on the oldest and on the newest versions that we declare.
-test-versions: .venv-oldest/ready .venv-newest/ready
-	.venv-oldest/bin/pytest $(CORE_TESTS) $(ARGS)
-	.venv-newest/bin/pytest $(CORE_TESTS) $(ARGS)
-
-.venv-oldest/ready: PYTHON = $(OLDEST_PYTHON)
-.venv-oldest/ready: PINS = $(shell sed -n '/^dependencies/{s/.*\[//; s/[],]//g; s/>=/==/g; p;}' pyproject.toml)
-.venv-newest/ready: PYTHON = $(NEWEST_PYTHON)
-.venv-oldest/ready .venv-newest/ready: EXTRA = test-core
+# Windows, AArch64, free-threaded, oldest and newest, and a mock GPU. See docs/platforms.md.
+test-platforms:
+	$(PYTHON) -m tools.platforms $(ARGS)
 
 # These two use the Python at hand, since a machine with a GPU may be offline.
 test-gpu:
@@ -45,5 +36,5 @@ bench-gpu:
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable ".[$(or $(EXTRA),$*)]" $(PINS)
+	$(@D)/bin/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,0 +1,1 @@
+"""The tests on other systems, CPUs, Pythons and library versions, from one Linux machine."""

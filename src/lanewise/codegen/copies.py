@@ -16,12 +16,12 @@ class Variables:
     """A variable for each copy.
 
     Without mask registers, a mask is kept as wide as a comparison makes it. LLVM would pack and
-    unpack it wherever two paths meet.
+    unpack it wherever two paths meet. So is one that `is_cold`, to spare those few registers.
     """
 
-    def __init__(self, target: Target, initial: Copies) -> None:
+    def __init__(self, target: Target, initial: Copies, *, is_cold: bool = False) -> None:
         first = initial[0]
-        self._is_widened = lane_of(first) == "i1" and not target.has_mask_registers
+        self._is_widened = lane_of(first) == "i1" and (is_cold or not target.has_mask_registers)
         bits = min(max(8 * target.register_bytes // lanes_of(first), 8), 64)
         self._kind = vector(lanes_of(first), f"i{bits}") if self._is_widened else first.type
         self._each = [first.function.variable(x.cast("sext", self._kind)) for x in initial]
@@ -36,7 +36,8 @@ class Variables:
             each.value = x.cast("sext", self._kind)
 
     def assign_where(self, masks: Copies, value: Copies) -> None:
-        self.value = list(map(Register.select, masks, value, self.value))
+        for each, mask, x in zip(self._each, masks, value, strict=True):
+            each.value = mask.select(x.cast("sext", self._kind), each.value)
 
 
 def both(a: Copies, b: Copies) -> Copies:

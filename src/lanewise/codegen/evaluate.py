@@ -163,24 +163,28 @@ class Evaluator:
         inputs = {p: scope[arg] for p, arg in args.items() if p in live}
         updates = {p: new for p, new in zip(args, body.updates, strict=False) if p in live}
         needed = control.needed_nodes([body.condition, *updates.values()])
-        instructions = len(needed) * self._copies
+        cost = len(needed) * self._copies
+
+        # A loop that carries its own condition, as a `do ... while` does, keeps it in `active`.
+        flag = body.condition if body.condition in updates else None
+        every_lane = [from_bits(function, BOOL, self._lanes, 1)] * self._copies
+        entering = self._active or every_lane
+        active = Variables(target, both(entering, inputs[flag]) if flag else entering)
+        watch = body.is_unbounded and self._stragglers and self._stragglers.watch(active, cost)
 
         # A finished lane need only keep its results, and a counter runs on in one register. Other
         # floats are frozen too: they might run on into the subnormals, where some CPUs crawl.
         counters = control.counters(updates, [p for p in inputs if len(set(inputs[p])) == 1])
         frozen = {
-            p: Variables(target, inputs[p]) for p in updates if p in results or p.type.is_float
+            p: Variables(target, inputs[p], is_cold=True)
+            for p in updates
+            if p in results or p.type.is_float
         }
         running = {
             p: Variables(target, inputs[p][:1] if p in counters else inputs[p])
             for p in updates
-            if p in counters or p not in frozen
+            if (p in counters or p not in frozen) and p is not flag
         }
-        every_lane = [from_bits(function, BOOL, self._lanes, 1)] * self._copies
-        active = Variables(target, self._active or every_lane)
-        watch = (
-            body.is_unbounded and self._stragglers and self._stragglers.watch(active, instructions)
-        )
 
         with function.loop() as loop:
             if watch:
@@ -188,8 +192,11 @@ class Evaluator:
             state = inputs | {p: variables.value for p, variables in (frozen | running).items()}
             trip = Evaluator(function, target, self._lanes, self._copies, state, active.value)
             trip._needed = needed
-            trip._emit([body.condition], trip._known)
-            active.value = both(trip._known[body.condition], active.value)
+            if flag:
+                trip._known[flag] = active.value
+            else:
+                trip._emit([body.condition], trip._known)
+                active.value = both(trip._known[body.condition], active.value)
             loop.continue_if(any_lane(target, active.value))
             trip._active = active.value
             trip._emit(list(updates.values()), trip._known)
@@ -197,6 +204,8 @@ class Evaluator:
                 variables.assign_where(active.value, trip._known[updates[p]])
             for p, variables in running.items():
                 variables.value = trip._known[updates[p]]
+            if flag:
+                active.value = both(active.value, trip._known[updates[flag]])
         return {result: frozen[p].value for p, result in results.items()}
 
 

@@ -21,6 +21,8 @@ from lanewise.passes.expand import expand
 _SHORT_ROWS: dict[Pattern, Pattern] = {"rows": "dense", "column": "uniform"}
 _ALIGN_FROM_TILES = 8
 """Rows of this many tiles are worth a partial vector that aligns the first output."""
+_BRANCHING_TILE = 1_500
+"""The most nodes in all copies of code that branches or loops, for the time to compile."""
 _HUGE = 2_000
 """Past this many nodes only the partial vector is emitted, which halves the time to compile."""
 
@@ -69,7 +71,13 @@ class MapLoop:
 
     @cached_property
     def tile(self) -> tuple[int, int]:
-        return self.target.tile(self.body)
+        lanes, copies = self.target.tile(self.body)
+        if any(node.primitive in ("branch", "loop") for node in self.body):
+            # The more lanes there are, the fewer sides are skipped, and the longer a loop waits.
+            size = len(with_bodies(postorder(self.roots), lambda node: node.args))
+            while copies > self.target.copies or (copies > 2 and copies * size > _BRANCHING_TILE):
+                copies //= 2
+        return lanes, copies
 
     def module(self) -> Module:
         module = Module(self.target.attributes)

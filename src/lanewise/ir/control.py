@@ -138,10 +138,12 @@ def siblings(node: Node) -> list[Node]:
     return [Node("loop", node.args, new.type, (body, i)) for i, new in enumerate(body.updates)]
 
 
-def with_bodies(nodes: Sequence[Node]) -> list[Node]:
-    """`nodes`, and after them what each loop among them usually computes in a trip."""
+def with_bodies(
+    nodes: Sequence[Node], children: Callable[[Node], Sequence[Node]] = common_arguments
+) -> list[Node]:
+    """`nodes`, and after them what each loop among them computes in a trip: by default, usually."""
     bodies = dict.fromkeys(node.attribute[0] for node in nodes if node.primitive == "loop")
-    trips = (with_bodies(postorder(body.roots, common_arguments)) for body in bodies)
+    trips = (with_bodies(postorder(body.roots, children), children) for body in bodies)
     return [*nodes, *(node for trip in trips for node in trip if node.args)]
 
 

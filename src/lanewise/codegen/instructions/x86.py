@@ -120,6 +120,14 @@ class Avx512(Avx2):
         neither = (reduce(Register.__and__, (~mask for mask in masks)) for masks in groups)
         return ~reduce(Register.__and__, neither)
 
+    def emit_convert(self, node: Node, x: Register) -> Register:
+        source, target = node.args[0].type, node.type
+        if source.is_integer and target.is_integer and (source.bits, target.bits) == (64, 32):
+            # One permute of two registers, where LLVM would narrow each and then join them.
+            words = x.cast("bitcast", vector(2 * lanes_of(x), "i32"))
+            return shuffle(words, words, range(0, lanes_of(words), 2))
+        return super().emit_convert(node, x)
+
     def emit_ldexp(self, node: Node, x: Register, n: Register) -> Register:
         return _masked_intrinsic("scalef", node, (x, n))
 

@@ -111,3 +111,12 @@ def test_random_kernels_compile_to_exact_instructions():
     for seed in SEEDS:
         kernel, inputs = random_kernel(seed)
         assert not INEXACT.search(kernel.inspect(*inputs, form="ptx")), seed
+
+
+@pytest.mark.parametrize("narrow", ["int8", "uint16", "int32", "uint32"])
+def test_the_upper_half_of_a_product(narrow, tmp_path):
+    bits = 8 * np.dtype(narrow).itemsize
+    wide = narrow.replace(str(bits), str(2 * bits))
+    kernel = lw.kernel(eval(f"lambda a, b: a.astype('{wide}') * b.astype('{wide}') >> {bits}"))
+    x = np.ones(100, narrow)
+    assert_exact_and_assembles(kernel.inspect(x, x.copy(), form="ptx"), tmp_path)

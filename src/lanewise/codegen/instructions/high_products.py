@@ -10,7 +10,7 @@ from lanewise.types.element import ElementType
 
 
 def _wide_product(element: ElementType, a: Register, b: Register) -> Register:
-    wide = vector(lanes_of(a), f"i{2 * element.bits}")
+    wide = a.type.replace(f"i{element.bits}", f"i{2 * element.bits}")
     extend = "sext" if element.kind == "int" else "zext"
     return a.cast(extend, wide) * b.cast(extend, wide)
 

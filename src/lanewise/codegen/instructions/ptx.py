@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import lanes_of, vector
+from lanewise.codegen.vectors import assemble, extract, lanes_of, vector
 from lanewise.ir.node import Node
 from lanewise.types.element import BFLOAT16, FLOAT16
 
@@ -29,6 +31,13 @@ class Ptx(Target):
     def lacks(self, node: Node) -> bool:
         return not _rounds_to_bfloat16(node) and super().lacks(node)
 
+    # LLVM 20 ends the process if it finds the upper half of a product in a vector of one lane.
+    def emit_multiply(self, node: Node, a: Register, b: Register) -> Register:
+        return a.binary("fmul", b) if node.type.is_float else _on_scalars(Register.__mul__, a, b)
+
+    def emit_multiply_high(self, node: Node, a: Register, b: Register) -> Register:
+        return _on_scalars(partial(super().emit_multiply_high, node), a, b)
+
     def guarded_shift(self, opcode: str, x: Register, count: Register, bits: int) -> Register:
         # LLVM would leave the guard to the instruction, which sees only the count's low 32 bits.
         return count.compare("icmp ult", bits).select(x.binary(opcode, count & (bits - 1)), 0)
@@ -43,6 +52,10 @@ class Ptx(Target):
         # The instruction drops a NaN's sign, which `signbit` and `copysign` read.
         sign = x.cast("sext", words) & -(2**31)
         return (converted.cast("bitcast", words) | sign).cast("bitcast", converted.type)
+
+
+def _on_scalars(emit: Callable[..., Register], a: Register, b: Register) -> Register:
+    return assemble([emit(extract(a, lane), extract(b, lane)) for lane in range(lanes_of(a))])
 
 
 def _rounds_to_bfloat16(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """What must hold wherever the wheel installs. `make test-platforms` runs this on each platform."""
 
 import ctypes
+import struct
 import sys
 import sysconfig
 
@@ -8,8 +9,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.runtime import abi
-from tests.digests.cases import CASES, digest, stored
+from lanewise.runtime import abi, jit
+from tests.digests.cases import CASES, MATH, digest, stored
 from tests.robustness.conftest import run_script as run_script
 
 
@@ -40,29 +41,23 @@ def test_a_large_call_is_shared_with_the_pool(run_script):
     """)
 
 
-@pytest.mark.skipif(sys.platform != "win32", reason="relies on how Windows places mappings")
-def test_compiling_on_windows_when_the_free_pages_lie_far_apart(run_script):
-    """The linker there maps code and constants separately, so huge arrays may come between."""
-    run_script("""
-        import ctypes
-        from ctypes import c_size_t, c_void_p, windll
+def test_large_arrays_between_compiles():
+    x, untouched = np.float32([3] * 100), []
+    for shift in range(3):
+        untouched.append(np.empty(5 << 30, np.uint8))
+        assert (lw.kernel(eval(f"lambda x: np.log2(np.exp2(x)) - {shift}"))(x) == 3 - shift).all()
 
-        MEM_RESERVE, MEM_RELEASE, PAGE_NOACCESS, GRANULE = 0x2000, 0x8000, 1, 2**16
-        allocate = windll.kernel32.VirtualAlloc
-        allocate.restype = c_void_p
 
-        def reserve(size):
-            return allocate(None, c_size_t(size), MEM_RESERVE, PAGE_NOACCESS)
-
-        x = np.float32([3] * 100)
-        lw.exp(x)
-        plugs = [reserve(GRANULE) for _ in range(10_000)]
-        pairs = [(reserve(GRANULE), reserve(5 << 30)) for _ in range(64)]
-        assert all(plugs) and all(map(all, pairs))
-        for granule, _ in pairs:
-            assert windll.kernel32.VirtualFree(c_void_p(granule), c_size_t(0), MEM_RELEASE)
-        assert (lw.exp2(x) == 8).all() and (lw.log2(x + 1) == 2).all() and lw.sum(x) == 300
-    """)
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere a loop is linked as one block")
+@pytest.mark.parametrize("case", [c for c in MATH if c.function in ("tan", "pow", "erf")], ids=str)
+def test_code_for_windows_reaches_its_constants_at_any_distance(case):
+    """The linker there maps each section by itself, wherever the system has room."""
+    sht_rela, r_x86_64_64 = 4, 1
+    elf = jit.translate(case.kernel(lw).inspect(*case.inputs(), form="llvm"), jit.host_target())
+    start, count = struct.unpack_from("<Q12xH", elf, 0x28)
+    sections = struct.iter_unpack("<4xI16xQQ24x", elf[start : start + 64 * count])
+    relocations = b"".join(elf[at : at + size] for kind, at, size in sections if kind == sht_rela)
+    assert set(struct.iter_unpack("<8xI12x", relocations)) == {(r_x86_64_64,)}
 
 
 def test_an_unknown_numpy_abi_is_refused(run_script):

@@ -20,13 +20,14 @@ def main(arguments: list[str]) -> int:
     verdicts = {}
     for name in options.names or PLATFORMS:
         print(f"== {name}", flush=True)
-        platform, start = PLATFORMS[name], time.monotonic()
+        platform = PLATFORMS[name].for_sample() if options.sample else PLATFORMS[name]
+        start = time.monotonic()
         if reason := platform.obstacle():
             verdicts[name] = f"skipped: {reason}"
             continue
         try:
             platform.install()
-            platform.test(chosen or (platform.sample if options.sample else platform.tests))
+            platform.test(chosen or platform.tests)
             verdict = "ok"
         except subprocess.CalledProcessError as error:
             print(error.output or "", end="")

@@ -10,27 +10,33 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from subprocess import PIPE, STDOUT
+from typing import Self
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("LANEWISE_PLATFORMS") or "~/.cache/lanewise/platforms").expanduser()
+_PIP_INSTALL = ("-m", "pip", "install", "--no-compile", "--only-binary", ":all:")
 _MOCK_DRIVER = ROOT.parent / "shared/platforms/mock_gpu.sh"
 
-SAMPLE = (
+_SAMPLE = (
     "tests/platforms",
     "tests/robustness/test_concurrency.py",
     "tests/calls/test_recycling.py",
 )
 # These check the mathematics, the tools and the manual, which are the same everywhere.
 _LEFT_OUT = ("accuracy", "test_as_users_do.py", "test_benchmarks.py", "test_docs.py", "test_fit.py")
-_WHOLE_PACKAGE = ("tests", *(f"--ignore=tests/{name}" for name in (*_LEFT_OUT, "gpu")))
+WHOLE_PACKAGE = (
+    "tests",
+    "--continue-on-collection-errors",
+    *(f"--ignore=tests/{name}" for name in (*_LEFT_OUT, "gpu")),
+)
 
 
 def _run(*command: object, env: dict[str, str] | None = None) -> None:
     """Silent, unless it fails."""
-    subprocess.check_output(list(map(str, command)), env=env, stderr=STDOUT, text=True)
+    subprocess.check_output(list(map(str, command)), env=env, input="", stderr=STDOUT, text=True)
 
 
 def _install_debian(*packages: str) -> None:
@@ -48,14 +54,20 @@ class Native:
     name: str
     version: str
     wheels: tuple[str, ...]
+    peers: tuple[str, ...] = ()
+    """More wheels, which the sample does without."""
     conda: tuple[str, ...] = ()
     debian: tuple[str, ...] = ()
-    tests: tuple[str, ...] = field(default=_WHOLE_PACKAGE, repr=False)
-    sample: tuple[str, ...] = field(default=SAMPLE, repr=False)
+    tests: tuple[str, ...] = field(default=WHOLE_PACKAGE, repr=False)
+    sample: tuple[str, ...] = field(default=_SAMPLE, repr=False)
 
     @property
     def folder(self) -> Path:
         return CACHE / self.name
+
+    def for_sample(self) -> Self:
+        name = f"{self.name}-sample" if self.peers else self.name
+        return replace(self, name=name, peers=(), tests=self.sample)
 
     def python(self) -> list[str]:
         return [str(self.folder / "bin/python")]
@@ -91,20 +103,17 @@ class Native:
 
     def _fill(self) -> None:
         self._create("pip")
-        _run(*self.python(), "-m", "pip", "install", *self._pip_arguments())
+        _run(*self.python(), *_PIP_INSTALL, *self.wheels, *self.peers)
 
     def _create(self, *arguments: str) -> None:
         options = ["--yes", "--quiet", "--prefix", self.folder, "--channel", "conda-forge"]
         _run("micromamba", "create", *options, f"python={self.version}", *self.conda, *arguments)
 
-    def _pip_arguments(self) -> list[str]:
-        return ["--quiet", "--no-compile", "--only-binary", ":all:", *self.wheels]
-
-    def _install_foreign_wheels(self, site: str, *tags: str) -> None:
+    def _install_foreign_wheels(self, site: str, tags: Sequence[str], *wheels: str) -> None:
         """With this machine's pip, which is much quicker than an emulated one."""
         options = ["--upgrade", "--target", self.folder / site, "--python-version", self.version]
         platforms = [f"--platform={tag}" for tag in tags]
-        _run(sys.executable, "-m", "pip", "install", *options, *platforms, *self._pip_arguments())
+        _run(sys.executable, *_PIP_INSTALL, *options, *platforms, *wheels)
 
 
 @dataclass(frozen=True)
@@ -122,6 +131,7 @@ class Windows(Native):
             "WINEPATH": f"Z:{self.folder};Z:{self.folder / 'Library/bin'}",
             "WINEPREFIX": str(self.folder / "wine"),
             "WINEDEBUG": "-all",
+            "KMP_AFFINITY": "disabled",  # PyTorch's OpenMP would ask Wine for the NUMA nodes.
             # No .NET, browser or debugger. Microsoft's C library, since Wine's lacks `crealf`.
             "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;ucrtbase=n,b",
         }
@@ -130,8 +140,15 @@ class Windows(Native):
         self._create("--platform=win-64")
         # `platform.machine()` would go through this to a function that Wine 8 lacks.
         (self.folder / "DLLs/_wmi.pyd").unlink()
-        self._install_foreign_wheels("Lib/site-packages", "win_amd64")
-        _run("wine", "winecfg", "-v", "win10", env=os.environ | self.variables())
+        # That pip reads a wheel's conditions as Linux does. It would miss pytest's colorama, and
+        # give PyTorch the CUDA libraries of Linux, so the peers are left to Windows' own pip.
+        self._install_foreign_wheels(
+            "Lib/site-packages", ["win_amd64"], *self.wheels, "colorama", "pip"
+        )
+        env = os.environ | self.variables()
+        _run("wine", "winecfg", "-v", "win10", env=env)
+        if self.peers:
+            _run(*self.python(), *_PIP_INSTALL, *self.peers, env=env)
 
 
 @dataclass(frozen=True)
@@ -146,7 +163,8 @@ class AArch64(Native):
     def _fill(self) -> None:
         self._create("--platform=linux-aarch64")
         site = f"lib/python{self.version}/site-packages"
-        self._install_foreign_wheels(site, "manylinux_2_28_aarch64", "manylinux2014_aarch64")
+        tags = "manylinux_2_28_aarch64", "manylinux2014_aarch64"
+        self._install_foreign_wheels(site, tags, *self.wheels, *self.peers)
         # Python takes this script for `sys.executable`, so subprocesses are emulated too.
         script = Path(*self.python())
         qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"]

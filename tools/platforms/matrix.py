@@ -3,7 +3,7 @@
 import re
 import tomllib
 
-from tools.platforms.environments import ROOT, AArch64, MockGpu, Native, Windows
+from tools.platforms.environments import ROOT, WHOLE_PACKAGE, AArch64, MockGpu, Native, Windows
 
 _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 _EXTRAS = _PROJECT["optional-dependencies"]
@@ -18,37 +18,46 @@ def _oldest(requirement: str) -> str:
     return f"{name}=={version}"
 
 
-def _torch(version: str) -> str:
-    """From conda-forge, since PyPI's build for Linux brings several GB of CUDA libraries."""
-    return f"pytorch={version}=cpu_generic*"
-
-
-_CORE = tuple(_requirements("test-core"))
-_CONTAINERS = ("dask", "pandas", "xarray")
-_PEERS = ("dask[dataframe,distributed]", "pyarrow", "nvidia-cuda-nvcc-cu12")
-_OLDEST_PYTHON = _PROJECT["requires-python"].removeprefix(">=")
-_OLDEST_TORCH = _torch(_EXTRAS["torch"][0].removeprefix("torch>=") + ".0")
+def _from_conda(torch: str) -> tuple[str]:
+    """PyPI's build for Linux brings several GB of CUDA libraries."""
+    return (f"py{torch}=cpu_generic*",)
 
 
 def _oldest_with(*extras: str) -> tuple[str, ...]:
     return *map(_oldest, _requirements(*extras)), *_EXTRAS["test-core"]
 
 
+_CORE = tuple(_requirements("test-core"))
+_CONTAINERS = ("dask[array,dataframe,distributed]", "pandas", "pyarrow", "xarray")
+_ASSEMBLER = "nvidia-cuda-nvcc-cu12"
+_TORCH = next(each for each in _EXTRAS["test"] if each.startswith("torch=="))
+_OLDEST_TORCH = _oldest(*_EXTRAS["torch"])
+_OLDEST_PYTHON = _PROJECT["requires-python"].removeprefix(">=")
+_OPTIONAL = ("dask", "pandas", "scipy", "threadpoolctl", "xarray")
+# These expect what only newer libraries do, with or without lanewise.
+_NEWER_BEHAVIOUR = (
+    "test_every_chunk_sees_the_values_of_the_call",  # Dask copies an array that it is given.
+    "test_a_result_shares_nothing_with_an_argument",  # pandas copies on write.
+    "test_activations_also_at_their_kinks",  # PyTorch changed hardswish's slope at -3 and 3.
+)
+
 PLATFORMS = {
     platform.name: platform
     for platform in (
-        # pip reads a wheel's conditions as this machine, and so misses what Windows needs.
-        Windows("windows", "3.12", (*_CORE, "colorama")),
+        Windows("windows", "3.12", _CORE, peers=(*_CONTAINERS, _TORCH)),
         AArch64("aarch64", "3.12", _CORE),
-        Native("free-threaded", "3.14", _CORE, conda=("python-freethreading",)),
+        Native("free-threaded", "3.14", _CORE, _CONTAINERS, conda=("python-freethreading",)),
         Native(
             "oldest",
             _OLDEST_PYTHON,
-            (*_oldest_with(*_CONTAINERS, "scipy", "threadpoolctl"), *_PEERS),
-            conda=(_OLDEST_TORCH,),
+            (*_oldest_with(*_OPTIONAL), *_CONTAINERS, _ASSEMBLER),
+            conda=_from_conda(_OLDEST_TORCH),
+            tests=(*WHOLE_PACKAGE, "-k", " and ".join(f"not {name}" for name in _NEWER_BEHAVIOUR)),
         ),
-        Native("newest", "3.15", (*_requirements("test-core", *_CONTAINERS), *_PEERS)),
-        MockGpu("gpu", "3.12", tuple(_requirements("test-core", "cuda13")), (_torch("2.13.0"),)),
-        MockGpu("gpu-oldest", _OLDEST_PYTHON, _oldest_with("cuda12"), (_OLDEST_TORCH,)),
+        Native("newest", "3.15", (*_CORE, *_CONTAINERS, _ASSEMBLER)),
+        MockGpu("gpu", "3.12", (*_CORE, *_EXTRAS["cuda13"]), conda=_from_conda(_TORCH)),
+        MockGpu(
+            "gpu-oldest", _OLDEST_PYTHON, _oldest_with("cuda12"), conda=_from_conda(_OLDEST_TORCH)
+        ),
     )
 }

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from lanewise.codegen import control
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.copies import Copies as Copies
-from lanewise.codegen.copies import Variables, any_lane, both
+from lanewise.codegen.copies import Variables, any_lane, both, logic
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.stragglers import Stragglers
 from lanewise.codegen.vectors import from_bits
@@ -44,9 +44,12 @@ class Evaluator:
         self._known = {node: value * (copies // len(value)) for node, value in known.items()}
         self._stragglers = stragglers
         self._needed: set[Node] = set()
+        self._has_paths = False
+        """Whether masks flow through branches or loops."""
 
     def __call__(self, roots: Sequence[Node]) -> list[Copies]:
         self._needed = control.needed_nodes(roots)
+        self._has_paths = any(node.primitive in ("branch", "loop") for node in self._needed)
         self._emit(roots, self._known)
         return [self._known[root] for root in roots]
 
@@ -80,8 +83,13 @@ class Evaluator:
 
     def _instructions(self, node: Node, scope: Mapping[Node, Copies]) -> Copies:
         per_copy = list(zip(*(scope[arg] for arg in node.args), strict=True))
-        distinct = {args: self._target.emit(node, args) for args in dict.fromkeys(per_copy)}
+        distinct = {args: self._instruction(node, args) for args in dict.fromkeys(per_copy)}
         return [distinct[args] for args in per_copy]
+
+    def _instruction(self, node: Node, args: Sequence[Register]) -> Register:
+        if self._has_paths and node.type is BOOL and node.primitive in ("and", "or", "xor"):
+            return logic(self._target, node.primitive, *args)
+        return self._target.emit(node, args)
 
     def _shortcut(self, node: Node, scope: Scope) -> Copies:
         """A branch on a condition that is the same in every lane."""
@@ -123,7 +131,7 @@ class Evaluator:
     @contextmanager
     def _only_for(self, masks: Copies) -> Iterator[None]:
         before = self._active
-        self._active = both(masks, before) if before else masks
+        self._active = both(self._target, masks, before) if before else masks
         yield
         self._active = before
 
@@ -133,7 +141,7 @@ class Evaluator:
             return node.args if is_split else ()
 
         if self._active:
-            return any_lane(self._target, both(scope[condition], self._active))
+            return any_lane(self._target, both(self._target, scope[condition], self._active))
         causes = [node for node in postorder([condition], alternatives) if not alternatives(node)]
         per_copy = zip(*(scope[node] for node in causes), strict=True)
         return self._target.any_lane(self._target.either(per_copy))
@@ -169,7 +177,7 @@ class Evaluator:
         flag = body.condition if body.condition in updates else None
         every_lane = [from_bits(function, BOOL, self._lanes, 1)] * self._copies
         entering = self._active or every_lane
-        active = Variables(target, both(entering, inputs[flag]) if flag else entering)
+        active = Variables(target, both(target, entering, inputs[flag]) if flag else entering)
         watch = body.is_unbounded and self._stragglers and self._stragglers.watch(active, cost)
 
         # A finished lane need only keep its results, and a counter runs on in one register. Other
@@ -191,12 +199,12 @@ class Evaluator:
                 watch()
             state = inputs | {p: variables.value for p, variables in (frozen | running).items()}
             trip = Evaluator(function, target, self._lanes, self._copies, state, active.value)
-            trip._needed = needed
+            trip._needed, trip._has_paths = needed, True
             if flag:
                 trip._known[flag] = active.value
             else:
                 trip._emit([body.condition], trip._known)
-                active.value = both(trip._known[body.condition], active.value)
+                active.value = both(target, trip._known[body.condition], active.value)
             loop.continue_if(any_lane(target, active.value))
             trip._active = active.value
             trip._emit(list(updates.values()), trip._known)
@@ -205,7 +213,7 @@ class Evaluator:
             for p, variables in running.items():
                 variables.value = trip._known[updates[p]]
             if flag:
-                active.value = both(active.value, trip._known[updates[flag]])
+                active.value = both(target, active.value, trip._known[updates[flag]])
         return {result: frozen[p].value for p, result in results.items()}
 
 

@@ -31,7 +31,7 @@ class Stragglers:
     """The lanes of one tile that its loops have given up on: at most `limit` of them."""
 
     def __init__(self, target: Target, lanes: int, copies: int, limit: Register) -> None:
-        self._function, self._limit = limit.function, limit
+        self._function, self._target, self._limit = limit.function, target, limit
         self._nothing = [from_bits(self._function, BOOL, lanes, 0)] * copies
         self.masks = Variables(target, self._nothing)
 
@@ -40,7 +40,7 @@ class Stragglers:
         function, first = self._function, max(_INSTRUCTIONS_TO_QUEUE // instructions, _FEWEST_TRIPS)
         trips, wait = function.variable(first), function.variable(first)
         was_sparse = function.variable(function.constant("i1", 0))
-        active.value = both(active.value, [~mask for mask in self.masks.value])
+        active.value = both(self._target, active.value, [~mask for mask in self.masks.value])
 
         def trip() -> None:
             wait.value -= 1

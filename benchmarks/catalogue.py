@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks import layouts, peers
 from benchmarks.data import FLOATS, typical_intervals
 from benchmarks.functions import PEERS
+from lanewise.ops import special
 from lanewise.ops.definition import OPS
 
 INTEGERS = [np.dtype(np.int8), np.dtype(np.int32)]
@@ -24,6 +25,7 @@ NAMES = [
     name
     for name in dict.fromkeys([*OPS, *NOT_UFUNCS])
     if name in PEERS or name in NOT_UFUNCS or hasattr(np, name)
+    if not hasattr(special, name)  # These have a suite of their own.
 ]
 
 

@@ -15,6 +15,7 @@ SECTIONS = {
     "Arithmetic": ("ops.arithmetic", "ops.division", "ops.rounding", "ops.selection"),
     "Tests and bits": ("ops.comparison", "ops.bitwise"),
     "Elementary functions": ("ops.elementary",),
+    "Special functions": ("ops.special",),
     "Reductions and log space": ("ops.reductions",),
     "Casts, fixed point and quantization": ("ops.cast", "ops.quantization"),
     "Kernels, types and threads": ("",),

@@ -17,6 +17,7 @@ from lanewise.ops.quantization import *
 from lanewise.ops.reductions import *
 from lanewise.ops.rounding import *
 from lanewise.ops.selection import *
+from lanewise.ops.special import *
 from lanewise.runtime.threads import get_num_threads as get_num_threads
 from lanewise.runtime.threads import set_num_threads as set_num_threads
 from lanewise.trace.errors import TraceError as TraceError

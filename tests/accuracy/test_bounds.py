@@ -20,7 +20,7 @@ PROMISES = {
     "sinh cosh tanh asinh acosh atanh erf": (1, 0.5),
     "pow atan2 hypot": (1, 0.51),
     "erfc rsqrt sigmoid log_sigmoid softplus silu gelu relu log1mexp xlogy": (3, 0.51),
-    "logaddexp logsubexp": (3, 0.51),
+    "logaddexp logaddexp2 logsubexp": (3, 0.51),
 }
 PROMISED = {name: bounds for names, bounds in PROMISES.items() for name in names.split()}
 

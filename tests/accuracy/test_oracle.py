@@ -69,12 +69,14 @@ def test_sweep_finds_one_planted_fault(name, x, steps):
     assert worst.arguments == (np.float32(x),)
 
 
-@pytest.mark.parametrize("name", derivatives.PARTIALS)
+@pytest.mark.parametrize("name", derivatives.EVERY_PARTIAL)
 def test_derivative_formulas_match_difference_quotients(name):
     function, step = oracle.FUNCTIONS[name], 2.0**-50
     with gmpy2.context(oracle.WORKING):
-        first = {"acosh": 1.7, "log1mexp": -0.7}.get(name, 0.7)
-        point = [gmpy2.mpfr(x) for x in (first, 0.3)[: measure.arity(name)]]
-        for position, partial in enumerate(derivatives.PARTIALS[name]):
+        first = {"acosh": 1.7, "log1mexp": -0.7, "polygamma": 2}.get(name, 0.7)
+        point = [gmpy2.mpfr(x) for x in (first, 0.3, 0.4)[: measure.arity(name)]]
+        for position, partial in enumerate(derivatives.EVERY_PARTIAL[name]):
             moved = [x + step * (i == position) for i, x in enumerate(point)]
-            assert abs((function(*moved) - function(*point)) / step - partial(*point)) < 1e-12
+            if partial:
+                quotient = (function(*moved) - function(*point)) / step
+                assert abs(quotient - partial(*point)) < 1e-12 * max(abs(quotient), 1)

@@ -136,6 +136,15 @@ MATH = [
     *_cases("pow atan2 hypot xlogy logaddexp logsubexp fmod remainder floor_divide", 2, FLOATS),
 ]
 
+# Their 16-bit results are the float32 ones, rounded.
+SPECIAL = [
+    *_cases("cbrt exp10 sinpi cospi sinc exprel logit entr ndtr log_ndtr ndtri", 1, FLOATS[2:]),
+    *_cases("erfcx erfinv erfcinv gamma gammaln digamma i0 i1 i0e i1e j0 j1", 1, FLOATS[2:]),
+    *_cases("logaddexp2 xlog1py rel_entr kl_div huber pseudo_huber beta betaln", 2, FLOATS[2:]),
+    *_cases("boxcox boxcox1p inv_boxcox inv_boxcox1p polygamma gammainc gammaincc", 2, FLOATS[2:]),
+    *_cases("betainc", 3, FLOATS[2:]),
+]
+
 ARITHMETIC = [
     *_cases("negative positive abs sign square reciprocal", 1, NUMBERS),
     *_cases("sqrt floor ceil trunc rint isnan isinf isfinite signbit", 1, FLOATS),
@@ -178,4 +187,4 @@ QUANTIZATION = [
     Case("quantize_multiplier", ("float64",)),
 ]
 
-CASES = [*MATH, *ARITHMETIC, *CASTS, *QUANTIZATION]
+CASES = [*MATH, *ARITHMETIC, *CASTS, *QUANTIZATION, *SPECIAL]

@@ -108,6 +108,7 @@ SMOOTH = [
     name
     for name, op in OPS.items()
     if op.typical is not None and op.operation.derivatives and any(op.operation.derivatives)
+    if name not in ("gammainc", "gammaincc", "betainc")  # They have none by their shapes.
 ]
 
 

@@ -18,6 +18,8 @@ def bound(name: str, dtype) -> float:
         return 0.5
     if np.dtype(dtype).itemsize == 2:
         return 0.5 if ulp == 1 and getattr(lw, name).nudged else 0.51
+    if np.dtype(dtype) == np.float32:
+        ulp = min(ulp, 4)  # A larger bound is one that was measured in float64.
     return math.nextafter(1, 0) if ulp == 1 else ulp
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from gmpy2 import cos, cosh, exp, expm1, log, sin, sinh, sqrt
 
 from tools.accuracy import oracle
+from tools.accuracy.special import derivatives as special
 
 _sigmoid = oracle.FUNCTIONS["sigmoid"]
 
@@ -53,22 +54,32 @@ PARTIALS = {
     "xlogy": (lambda x, y: log(y), lambda x, y: x / y),
     "logaddexp": (lambda a, b: _sigmoid(a - b), lambda a, b: _sigmoid(b - a)),
     "logsubexp": (lambda a, b: -1 / expm1(b - a), lambda a, b: -1 / expm1(a - b)),
+    "logaddexp2": (
+        lambda a, b: _sigmoid((a - b) * log(2)),
+        lambda a, b: _sigmoid((b - a) * log(2)),
+    ),
 }
 
-# Where a derivative is a difference that passes through zero. Within `_NEAR` of such a point,
-# an ULP is taken at `_SIZE_OF_TERMS`, the size of what cancels.
-_ZEROS = {"silu": -1.2785, "gelu": -0.7518}
-_NEAR, _SIZE_OF_TERMS = 0.5, 0.125
+EVERY_PARTIAL = PARTIALS | special.PARTIALS
 
 
+def _near(zero: float, reach: float, size: float):
+    return lambda x: (np.abs(x - zero) < reach) * size
+
+
+# Where a derivative is a difference that passes through zero, an ULP is taken at no less than the
+# size of what cancels. These give that size from float64 arguments.
+_SCALES = {"silu": _near(-1.2785, 0.5, 0.125), "gelu": _near(-0.7518, 0.5, 0.125)} | special.SCALES
+
+
+@np.errstate(all="ignore")
 def ulp_errors(name: str, position: int, inputs: list[np.ndarray], gradient: np.ndarray):
     """The errors of a gradient to one argument, and 0 wherever the function is not smooth."""
     with gmpy2.context(oracle.WORKING):
         columns = [map(gmpy2.mpfr, oracle.widen(x).tolist()) for x in inputs]
-        values = list(map(PARTIALS[name][position], *columns))
+        values = list(map(EVERY_PARTIAL[name][position], *columns))
     pairs = zip(oracle.exact(name, *inputs), values, strict=True)
     smooth = np.array([gmpy2.is_finite(value) and gmpy2.is_finite(slope) for value, slope in pairs])
     smooth &= np.isfinite([oracle.widen(x) for x in inputs]).all(axis=0)
-    first = np.where(smooth, oracle.widen(inputs[0]), 0)
-    near_zero = (name in _ZEROS) & (np.abs(first - _ZEROS.get(name, 0)) < _NEAR)
-    return np.where(smooth, oracle.ulp_distances(gradient, values, near_zero * _SIZE_OF_TERMS), 0)
+    scales = _SCALES[name](*map(oracle.widen, inputs)) if name in _SCALES else np.zeros(smooth.size)
+    return np.where(smooth, oracle.ulp_distances(gradient, values, np.nan_to_num(scales)), 0)

@@ -2,8 +2,8 @@
 
 Every input goes through the function, but few go through a reference. A run of 1,024 consecutive
 floats is so short that a polynomial through nine reference values stands in for the rest.
-A run goes to `screen`, and so to MPFR, if its polynomial does not fit, if its error comes near
-the bound, or if it is the worst of its binade.
+Where none fits, every float of the run gets a reference value. A run goes to `screen`, and so to
+MPFR, if its error comes near the bound, or if it is the worst of its binade.
 """
 
 import math
@@ -46,18 +46,27 @@ def _floats(binade: int, runs: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return (starts[:, None] + offsets).view(np.float32)
 
 
+def _references(name: str, x: np.ndarray) -> np.ndarray:
+    values = screen.overflowed(screen.REFERENCES[name](oracle.widen(x)), np.float32)
+    return np.copysign(np.maximum(np.abs(values), _NEGLIGIBLE), values)
+
+
 def _by_interpolation(name: str, binade: int) -> References:
-    values = screen.REFERENCES[name](oracle.widen(_floats(binade, np.arange(_RUNS), _NODES)))
-    values = screen.overflowed(values, np.float32)
-    values = np.copysign(np.maximum(np.abs(values), _NEGLIGIBLE), values)
+    values = _references(name, _floats(binade, np.arange(_RUNS), _NODES))
     weights = values @ _FIT
     misfit = np.abs(weights @ _BASIS[:, _NODES] - values) / screen.spacing_at(values, np.float32)
     fits = (misfit < MARGIN / 8).all(axis=1)
     constant = (values == values[:, :1]).all(axis=1) | np.isnan(values).all(axis=1)
     weights[constant | ~fits] = 0
-    weights[~fits, 0] = _UNTRUSTED
     weights[constant, 0] = values[constant, 0]
-    return lambda runs: weights[runs] @ _BASIS
+
+    def references(runs: slice) -> np.ndarray:
+        found, unfit = weights[runs] @ _BASIS, np.flatnonzero(~(fits | constant)[runs])
+        if unfit.size:
+            found[unfit] = _references(name, _floats(binade, runs.start + unfit, _OFFSETS[:_RUN]))
+        return found
+
+    return references
 
 
 def _by_angle_addition(name: str, binade: int) -> References:
@@ -86,18 +95,22 @@ def _distrust_cancellation(values):
 
 
 @numba.njit(error_model="numpy")
-def _largest_in_each_run(outputs, references, low, high, largest):
+def _largest_in_each_run(outputs, references, scales, low, high, largest):
     """`screen.estimated_errors` and the range check, fused. Errors compare as their bits."""
     for run in range(outputs.shape[0]):
         bits = 0
         for i in range(outputs.shape[1]):
             got, value = np.float64(outputs[run, i]), references[run, i]
-            exponent = ((np.float64(value).view(np.int64) >> 52) & 2047) - _FLOAT64_BIAS
+            scale = scales[run, i]
+            size = scale if scale > abs(value) else value
+            exponent = ((np.float64(size).view(np.int64) >> 52) & 2047) - _FLOAT64_BIAS
             spacing_exponent = min(max(exponent, -126), 127) - 23
             per_ulp = np.int64((_FLOAT64_BIAS - spacing_exponent) << 52).view(np.float64)
             error = 0.0 if got == value else abs(got - value) * per_ulp
             signs = np.float64(got).view(np.int64) ^ np.float64(value).view(np.int64)
-            is_wrong = (signs < 0) | (got < low) | (got > high) | (error != error)
+            is_wrong = (
+                (signs < 0) & (scale != scale) | (got < low) | (got > high) | (error != error)
+            )
             error = math.inf if is_wrong else error
             error = 0.0 if (got != got) & (value != value) else error
             bits = max(bits, np.float64(error).view(np.int64))
@@ -123,7 +136,7 @@ def _estimates(name: str, function: Callable, binade: int) -> np.ndarray:
     low, high = oracle.rounded_range(name, np.float32)
     bits, largest = np.empty_like(_OFFSETS), np.empty(_RUNS)
     x = bits.view(np.float32).reshape(-1, _RUN)
-    y = np.empty_like(x)
+    y, no_scales = np.empty_like(x), np.full_like(x, np.nan)
     for first in range(0, _RUNS, _RUNS_IN_CACHE):
         runs = slice(first, first + _RUNS_IN_CACHE)
         np.add(_OFFSETS, (binade << 23) + first * _RUN, out=bits)
@@ -131,7 +144,9 @@ def _estimates(name: str, function: Callable, binade: int) -> np.ndarray:
         if name in EXACT:
             _mismatches_in_each_run(y, EXACT[name](x), largest[runs])
         else:
-            _largest_in_each_run(y, references(runs), low, high, largest[runs])
+            scales = oracle.scales_of(name, [x], np.float32)
+            scales = no_scales if scales is None else scales.astype(np.float32)
+            _largest_in_each_run(y, references(runs), scales, low, high, largest[runs])
     return largest
 
 

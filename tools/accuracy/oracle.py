@@ -9,6 +9,9 @@ import ml_dtypes
 import numpy as np
 from gmpy2 import mpfr
 
+from tools.accuracy.special import references
+from tools.accuracy.special import values as special
+
 # Truncating keeps a value just under a power of two, such as tanh(50), in its own binade.
 WORKING = gmpy2.context(precision=128, round=gmpy2.RoundToZero)
 _WHOLE_PRODUCT = gmpy2.context(precision=4400)  # Holds any float64 a b + c exactly.
@@ -54,6 +57,10 @@ def _logaddexp(a, b):
     return a + gmpy2.const_log2() if a == b else _maximum(a, b) + _softplus(-abs(a - b))
 
 
+def _logaddexp2(a, b):
+    return a + 1 if a == b else _maximum(a, b) + gmpy2.log1p(gmpy2.exp2(-abs(a - b))) / gmpy2.log(2)
+
+
 def _logsubexp(a, b):
     return a if b == -math.inf else a + _log1mexp(b - a)
 
@@ -96,14 +103,19 @@ FUNCTIONS = {name: getattr(gmpy2, name) for name in _IN_MPFR.split()} | {
     "log1mexp": _log1mexp,
     "xlogy": lambda x, y: mpfr(0) if x == 0 and not gmpy2.is_nan(y) else x * gmpy2.log(y),
     "logaddexp": _logaddexp,
+    "logaddexp2": _logaddexp2,
     "logsubexp": _logsubexp,
+    **special.FUNCTIONS,
 }
 
 # Their results cancel, so an ULP is taken at max(a, b) where that is the larger in magnitude.
-LOG_SPACE = ("logaddexp", "logsubexp")
+LOG_SPACE = ("logaddexp", "logaddexp2", "logsubexp")
+_SCALES = dict.fromkeys(LOG_SPACE, np.maximum) | references.SCALES
 
 _RANGES = {
-    **dict.fromkeys(("sin", "cos", "tanh", "erf"), (-1, 1)),
+    **dict.fromkeys(("sin", "cos", "tanh", "erf", "sinpi", "cospi", "sinc", "j0"), (-1, 1)),
+    **dict.fromkeys(("ndtr", "i0e", "gammainc", "gammaincc", "betainc"), (0, 1)),
+    "i0": (1, math.inf),
     **dict.fromkeys(("asin", "atan"), (-math.pi / 2, math.pi / 2)),
     "acos": (0, math.pi),
     "atan2": (-math.pi, math.pi),
@@ -173,20 +185,20 @@ def ulp_distances(outputs: np.ndarray, values: list[mpfr], scales=None) -> np.nd
 
     At most 0.5 means correctly rounded: a tie that went to odd counts as just over. A wrong NaN,
     a wrong sign (of zero too), an early overflow and a missed zero count as infinite.
-    With `scales`, the spacing at a scale is used where it is wider, and signs are not judged.
+    At a scale that is not NaN, the spacing there is used if it is wider, and signs are not judged.
     """
     form = float_format(outputs.dtype)
-    scales = [None] * len(values) if scales is None else widen(scales).tolist()
+    scales = [math.nan] * len(values) if scales is None else widen(scales).tolist()
     with gmpy2.context(WORKING):
         rows = zip(widen(outputs).tolist(), values, scales, strict=True)
         return np.array([_distance(*row, form) for row in rows])
 
 
-def _distance(output: float, value: mpfr, scale: float | None, form: Format) -> float:
+def _distance(output: float, value: mpfr, scale: float, form: Format) -> float:
     if not (math.isfinite(output) and gmpy2.is_finite(value)):
         both_nan = math.isnan(output) and gmpy2.is_nan(value)
         return 0.0 if both_nan or output == form.nearest(value) else math.inf
-    if scale is None:
+    if math.isnan(scale):
         if (math.copysign(1, output) < 0) != gmpy2.is_signed(value) or (output and not value):
             return math.inf
         spacing = math.ldexp(1, form.spacing_exponent(value))
@@ -198,7 +210,17 @@ def _distance(output: float, value: mpfr, scale: float | None, form: Format) -> 
     return float(distance)
 
 
+@np.errstate(all="ignore")
+def scales_of(name: str, arguments: list[np.ndarray], dtype) -> np.ndarray | None:
+    """For float64 `arguments`, the least size at which an ULP is taken, if the function has one."""
+    if name not in _SCALES:
+        return None
+    # Narrower results of these are computed in float64, and so hold far closer to a zero.
+    is_widened = name in special.TWO_ARGUMENTS and np.dtype(dtype) != np.float64
+    return np.abs(_SCALES[name](*arguments)) * (2.0**-24 if is_widened else 1)
+
+
 def ulp_errors(name: str, inputs: list[np.ndarray], outputs: np.ndarray) -> np.ndarray:
     """The error of each of a function's `outputs`, as `ulp_distances` counts it."""
-    scales = np.maximum(*map(widen, inputs)) if name in LOG_SPACE else None
+    scales = scales_of(name, list(map(widen, inputs)), outputs.dtype)
     return ulp_distances(outputs, exact(name, *inputs), scales)

@@ -147,7 +147,9 @@ def _numpy_loop(name: str, operands) -> list[np.dtype]:
         met = np.result_type(*[t() if isinstance(t, type) else t for t in stand_ins[first:]])
         met = np.dtype(np.int8) if name in ("fma", "relu") and met.kind == "b" else met
         return [np.dtype(bool)] * first + [met] * (len(operands) - first + 1)
-    ufunc = getattr(np, name, np.exp if len(operands) == 1 else np.hypot)
+    ufunc = getattr(np, name, None)
+    if not isinstance(ufunc, np.ufunc):
+        ufunc = np.exp if len(operands) == 1 else np.hypot
     return list(ufunc.resolve_dtypes((*stand_ins, None)))
 
 

@@ -7,6 +7,7 @@ from scipy import special
 
 from tools.accuracy import oracle
 from tools.accuracy.oracle import float_format, widen
+from tools.accuracy.special import references
 
 # Far more than a float64 reference is off by, in ULP of float32 or anything narrower.
 MARGIN = 1e-4
@@ -23,7 +24,7 @@ def _log1mexp(x):
 
 _IN_NUMPY = """
     exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    pow atan2 hypot logaddexp
+    pow atan2 hypot logaddexp logaddexp2
 """
 
 REFERENCES = {name: getattr(np, name) for name in _IN_NUMPY.split()} | {
@@ -39,6 +40,7 @@ REFERENCES = {name: getattr(np, name) for name in _IN_NUMPY.split()} | {
     "log1mexp": _log1mexp,
     "xlogy": special.xlogy,
     "logsubexp": lambda a, b: np.where(b == -np.inf, a, a + _log1mexp(b - a)),
+    **references.REFERENCES,
 }
 
 
@@ -72,14 +74,13 @@ def estimated_errors(name: str, inputs: list[np.ndarray], outputs: np.ndarray) -
     """What `oracle.ulp_errors` gives, to within `MARGIN`, for types narrower than float64."""
     arguments, got = [widen(x) for x in inputs], widen(outputs)
     values = REFERENCES[name](*arguments)
-    scales = np.abs(values)
-    if name in oracle.LOG_SPACE:
-        scales = np.maximum(scales, np.abs(np.maximum(*arguments)))
-    errors = np.abs(got - values) / spacing_at(scales, outputs.dtype)
+    scales = oracle.scales_of(name, arguments, outputs.dtype)
+    scales = np.nan if scales is None else scales
+    errors = np.abs(got - values) / spacing_at(np.fmax(np.abs(values), scales), outputs.dtype)
     errors[np.isinf(got) & (got == overflowed(values, outputs.dtype))] = 0
     errors[np.isnan(errors)] = np.inf
-    if name not in oracle.LOG_SPACE:
-        errors[(np.signbit(got) != np.signbit(values)) | ((values == 0) & (got != 0))] = np.inf
+    has_wrong_sign = (np.signbit(got) != np.signbit(values)) | ((values == 0) & (got != 0))
+    errors[has_wrong_sign & np.isnan(scales)] = np.inf
     errors[np.isnan(got) & np.isnan(values)] = 0
     return errors
 

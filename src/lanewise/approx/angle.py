@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lanewise.approx.coefficients.trigonometric import HALF_PI, HALF_PI_FROM_BELOW, TURNS_PER_RADIAN
+from lanewise.approx.coefficients.trigonometric import (
+    COS_TAIL,
+    HALF_PI,
+    HALF_PI_FROM_BELOW,
+    SIN_TAIL,
+    TURNS_PER_RADIAN,
+)
 from lanewise.approx.double_word import DoubleWord, multiply, ordered_sum
-from lanewise.ir.primitives import fma, lookup, rare, rint
+from lanewise.approx.polynomial import polynomial
+from lanewise.ir.primitives import fma, lookup, rare, rint, select
 from lanewise.ir.value import Operand, Value, constant
 from lanewise.types.element import FLOAT32, FLOAT64
 from lanewise.types.encoding import encode
@@ -28,6 +35,29 @@ def of_angle(function: Callable[[Angle], Value], x: Value, quarter_turns: int = 
     shifter = 1.5 * 2.0**x.type.fraction_bits + quarter_turns
     moderate, huge = _reduce_moderate(x, shifter), _reduce_huge(x, shifter)
     return rare(x > MODERATE[x.type], function(huge), function(moderate))
+
+
+def in_half_turns(x: Value, quarter_turns: int = 0) -> Angle:
+    """The angle pi x + quarter_turns pi / 2. Its reduction is exact."""
+    shifter = 1.5 * 2.0**x.type.fraction_bits + quarter_turns
+    within_turn = fma(rint(x * 0.5), -2, x)
+    shifted = fma(within_turn, 2, shifter)
+    pi = DoubleWord(*(constant(2 * word, x.type) for word in HALF_PI[x.type][:2]))
+    return Angle(shifted.bits, multiply(pi, fma(shifted - shifter, -0.5, within_turn)))
+
+
+def sine(angle: Angle) -> Value:
+    # The four quadrants hold sin r, cos r, -sin r and -cos r.
+    quadrant, (r, low) = angle
+    square = fma(r, r, (r + r) * low)
+    odd = r + fma(r * square, polynomial(square, SIN_TAIL[r.type]), low)
+    even = fma(square, polynomial(square, COS_TAIL[r.type]), 1)
+    return flip_sign(select(quadrant & 1 == 0, odd, even), quadrant << r.type.bits - 2)
+
+
+def flip_sign(x: Value, bits: Value) -> Value:
+    """-x where the top bit of `bits` is set, and x elsewhere."""
+    return (x.bits ^ (bits & 1 << x.type.bits - 1)).view(x.type)
 
 
 def reduce_roughly(x: Value, quarter_turns: int, phase: float = 0) -> tuple[Value, Value]:

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from lanewise.approx.coefficients.error_function import (
     ERF_END,
@@ -20,23 +19,18 @@ from lanewise.approx.coefficients.error_function import (
     ROUGH_ERF,
     ROUGH_ERFC,
     ROUGH_NORMAL_TAIL,
-    SHORT_LN_2,
-    WIDE_EXP,
 )
-from lanewise.approx.double_word import exact_product
-from lanewise.approx.exponential import split_exp
+from lanewise.approx.gaussian import gaussian_tail, locate, times_gaussian
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp2
-from lanewise.ir.primitives import copysign, fma, greater, ldexp, lesser, lookup, select
-from lanewise.ir.value import Operand, Value
+from lanewise.ir.primitives import copysign, fma, greater, lesser, lookup, select
+from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.signatures import FLOATS
 from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType
 
 __all__ = ["erf", "erfc", "gelu"]
-
-Tables = Sequence[Sequence[float]]
 
 
 @op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * _erf_slope(x), typical=(-4, 4))
@@ -55,8 +49,8 @@ def erf(x: Value) -> Value:
 @op(FLOATS, ulp=3, nudged=True, derivative=lambda dy, y, x: -dy * _erf_slope(x), typical=(-4, 4))
 def erfc(x: Value) -> Value:
     """1 - erf(x), accurate where that is tiny."""
-    a, piece = _locate(x, ERFC_LAYOUT[x.type])
-    tail = _gaussian_tail(1, a, piece, ERFC_PIECES[x.type], rate=1)
+    a, piece = locate(x, ERFC_LAYOUT[x.type])
+    tail = gaussian_tail(1, a, piece, ERFC_PIECES[x.type], rate=1)
     return select(x < 0, 2 - tail, tail)
 
 
@@ -64,8 +58,8 @@ def erfc(x: Value) -> Value:
 def gelu(x: Value) -> Value:
     """x Phi(x), where Phi is the standard normal distribution function: the exact form of GELU."""
     # gelu(x) = max(x, 0) - |x| Phi(-|x|)
-    a, piece = _locate(x, NORMAL_LAYOUT[x.type])
-    return greater(-0.0, x) - _gaussian_tail(a, a, piece, NORMAL_TAIL_PIECES[x.type], rate=0.5)
+    a, piece = locate(x, NORMAL_LAYOUT[x.type])
+    return greater(-0.0, x) - gaussian_tail(a, a, piece, NORMAL_TAIL_PIECES[x.type], rate=0.5)
 
 
 @erf.narrow
@@ -94,7 +88,7 @@ def _(x: Value, element: ElementType) -> Value:
 @op(FLOATS, ulp=3, derivative=lambda dy, y, x: -2 * dy * (x * y))
 def _erf_slope(x: Value) -> Value:
     """2 exp(-x^2) / sqrt(pi)."""
-    return _times_gaussian(2 / math.sqrt(math.pi), x, rate=1)
+    return times_gaussian(2 / math.sqrt(math.pi), x, rate=1)
 
 
 def _gelu_curvature(dy: Tracer, y: Tracer, x: Tracer) -> Tracer:
@@ -107,35 +101,7 @@ def _gelu_curvature(dy: Tracer, y: Tracer, x: Tracer) -> Tracer:
 @op(FLOATS, ulp=8, derivative=_gelu_curvature)
 def _gelu_slope(x: Value) -> Value:
     """Phi(x) + x phi(x), whose values at x and -x add up to 1."""
-    a, piece = _locate(x, NORMAL_LAYOUT[x.type])
+    a, piece = locate(x, NORMAL_LAYOUT[x.type])
     centre, *series = (lookup(table, piece, x.type) for table in GELU_SLOPE_PIECES[x.type])
-    tail = _times_gaussian(polynomial(a - centre, series), x, rate=0.5)
+    tail = times_gaussian(polynomial(a - centre, series), x, rate=0.5)
     return select(x < 0, tail, 1 - tail)
-
-
-def _locate(x: Value, layout: Sequence[float]) -> tuple[Value, Value]:
-    """|x|, held to where the tail underflows, and the index of its piece."""
-    scale, offset, end = layout
-    a = lesser(end, abs(x))
-    return a, fma(a, scale, offset).bits >> x.type.fraction_bits - 1
-
-
-def _gaussian_tail(factor: Operand, a: Value, piece: Value, tables: Tables, rate: float) -> Value:
-    """factor 2^(rate (g(a) - a^2) / L), for the tabulated g, L ~ ln 2, and a rate of 1 or 1/2."""
-    element, unit = a.type, SHORT_LN_2[a.type] / rate
-    centre, value, *slope = (lookup(table, piece, element) for table in tables)
-    h = a - centre
-    # The tangent of g is enough to choose the power of two, which then need not wait for the rest.
-    shifter = 1.5 * 2.0**element.fraction_bits
-    n = fma(fma(-a, a, fma(h, slope[0], value)), 1 / unit, shifter) - shifter
-    # The large terms cancel before anything is rounded.
-    r = fma(h, polynomial(h, slope), fma(-a, a, fma(n, -unit, value)))
-    series = [c * rate**power for power, c in enumerate(WIDE_EXP[element], 1)]
-    return ldexp(fma(factor * r, polynomial(r, series), factor), n)
-
-
-def _times_gaussian(factor: Operand, x: Value, rate: float) -> Value:
-    """factor exp(-rate x^2)."""
-    a = lesser(40, abs(x))  # From here on the result is 0.
-    power = split_exp(*exact_product(a, -rate * a))
-    return ldexp(factor * power.unscaled(), power.n)

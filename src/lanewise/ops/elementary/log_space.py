@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import math
 
-from lanewise.approx.double_word import exact_sum, ordered_sum, product_plus
+from lanewise.approx.coefficients.logarithm import LOG2_SERIES
+from lanewise.approx.double_word import DoubleWord, exact_sum, multiply, ordered_sum, product_plus
 from lanewise.approx.exponential import (
     LIFT,
+    LOG2_E,
     Exponential,
     decay,
     one_minus,
     split_exp,
+    split_exp2,
     underflow_limit,
 )
 from lanewise.approx.logarithm import log1p_of_small, log_one_minus, log_plus
 from lanewise.approx.rough import rough_softplus_excess
 from lanewise.ir.primitives import fma, greater, is_nan, lesser, rare, select
-from lanewise.ir.value import Value
+from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
 from lanewise.types.element import ElementType
 
-__all__ = ["log1mexp", "logaddexp", "logsubexp"]
+__all__ = ["log1mexp", "logaddexp", "logaddexp2", "logsubexp"]
+
+_LN_2 = math.log(2)
 
 
 @op(
@@ -36,18 +41,44 @@ def logaddexp(a: Value, b: Value) -> Value:
     larger = greater(a, b)
     # The sum is exact unless `larger` is so far above 0 that the result would not notice.
     gap, gap_low = ordered_sum(lesser(b, a), -larger)
-    power = split_exp(gap, gap_low)
+    excess = _log1p(split_exp(gap, gap_low))
+    total = (larger + excess.high) + excess.low
+    return select(gap > underflow_limit(a.type), total, select(is_nan(a), a, larger))
+
+
+def _log1p(power: Exponential) -> DoubleWord:
+    """ln(1 + power), for a power of at most 1."""
     scale = power.normal_scale(LIFT) / LIFT
     t, t_low = product_plus(scale, power.growth(), scale)
-    excess, excess_low = log1p_of_small(t)
+    high, low = log1p_of_small(t)
     # The weight of t's low word is 1 / (1 + t), and a constant is near enough.
-    total = (larger + excess) + fma(t_low, 0.7, excess_low)
-    return select(gap > underflow_limit(a.type), total, select(is_nan(a), a, larger))
+    return DoubleWord(high, fma(t_low, 0.7, low))
 
 
 @logaddexp.narrow
 def _(a: Value, b: Value, element: ElementType) -> Value:
     return greater(a, b) + rough_softplus_excess(select(a == b, 0, a - b), element)
+
+
+@op(
+    FLOATS,
+    ulp=3,
+    derivative=(lambda dy, y, a, b: dy * _share2(a, b), lambda dy, y, a, b: dy * _share2(b, a)),
+    typical=((-10, 10), (-10, 10)),
+)
+def logaddexp2(a: Value, b: Value) -> Value:
+    """log2(2^a + 2^b), without overflow, and with no cut-off for a small term."""
+    larger = greater(a, b)
+    gap = ordered_sum(lesser(b, a), -larger)
+    log2_e = DoubleWord(*(constant(word, a.type) for word in LOG2_SERIES[a.type][:2]))
+    excess = multiply(_log1p(_power_of_two(gap)), log2_e)
+    total = (larger + excess.high) + excess.low
+    return select(gap.high > underflow_limit(a.type) * LOG2_E, total, select(is_nan(a), a, larger))
+
+
+def _power_of_two(x: DoubleWord) -> Exponential:
+    shifted, r = split_exp2(x.high)
+    return Exponential(shifted, fma(x.low, _LN_2, r))
 
 
 @op(
@@ -94,7 +125,25 @@ def _ratio(smaller: Value, larger: Value) -> Exponential:
 )
 def _share(a: Value, b: Value) -> Value:
     """e^a / (e^a + e^b), and 0 where both terms are 0."""
-    t = select(a == b, 1, _ratio(lesser(b, a), greater(a, b)).rounded())
+    return _share_by_ratio(a, b, _ratio(lesser(b, a), greater(a, b)).rounded())
+
+
+@op(
+    FLOATS,
+    derivative=(
+        lambda dy, y, a, b: dy * (y * _share2(b, a) * _LN_2),
+        lambda dy, y, a, b: dy * -(y * _share2(b, a) * _LN_2),
+    ),
+)
+def _share2(a: Value, b: Value) -> Value:
+    """The same in base 2."""
+    gap = exact_sum(lesser(b, a), -greater(a, b))
+    vanishes = gap.high < underflow_limit(a.type) * LOG2_E
+    return _share_by_ratio(a, b, select(vanishes, 0, _power_of_two(gap).rounded()))
+
+
+def _share_by_ratio(a: Value, b: Value, ratio: Value) -> Value:
+    t = select(a == b, 1, ratio)
     return select((a == b) & (a == -math.inf), 0, select(a < b, t, 1) / (1 + t))
 
 

@@ -7,13 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lanewise.approx.angle import MODERATE, Angle, of_angle, reduce_roughly
+from lanewise.approx.angle import MODERATE, Angle, flip_sign, of_angle, reduce_roughly, sine
 from lanewise.approx.coefficients.trigonometric import (
-    COS_TAIL,
     COT_TAIL,
     ROUGH_COT,
     ROUGH_SIN,
-    SIN_TAIL,
 )
 from lanewise.approx.double_word import DoubleWord, product_plus
 from lanewise.approx.polynomial import polynomial
@@ -33,13 +31,13 @@ _TINY = {FLOAT32: 2.0**-13, FLOAT64: 2.0**-28}
 @op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * cos(x), typical=(-10, 10))
 def sin(x: Value) -> Value:
     """The sine of x, in radians."""
-    return _odd_function(_sine, x)
+    return _odd_function(sine, x)
 
 
 @op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: -dy * sin(x), typical=(-10, 10))
 def cos(x: Value) -> Value:
     """The cosine of x, in radians."""
-    return of_angle(_sine, _magnitude(x), quarter_turns=1)
+    return of_angle(sine, _magnitude(x), quarter_turns=1)
 
 
 @op(FLOATS, ulp=1, nudged=True, derivative=lambda dy, y, x: dy * (1 + y * y), typical=(-10, 10))
@@ -69,7 +67,7 @@ def _(x: Value, element: ElementType) -> Value:
 def _rough_sine(x: Value, element: ElementType, phase: float) -> Value:
     """sin(x + phase pi)."""
     half_turns, r = reduce_roughly(x, quarter_turns=2, phase=phase)
-    return _flip_sign(r * polynomial(r * r, (1, *ROUGH_SIN[element])), half_turns << 31)
+    return flip_sign(r * polynomial(r * r, (1, *ROUGH_SIN[element])), half_turns << 31)
 
 
 def _unless_huge(x: Value, element: ElementType, rough: Value, careful: Value) -> Value:
@@ -89,15 +87,6 @@ def _odd_function(function: Callable[[Angle], Value], x: Value) -> Value:
     return (of_angle(function, magnitude).bits + (x.bits - magnitude.bits)).view(x.type)
 
 
-def _sine(angle: Angle) -> Value:
-    # The four quadrants hold sin r, cos r, -sin r and -cos r.
-    quadrant, (r, low) = angle
-    square = fma(r, r, (r + r) * low)
-    sine = r + fma(r * square, polynomial(square, SIN_TAIL[r.type]), low)
-    cosine = fma(square, polynomial(square, COS_TAIL[r.type]), 1)
-    return _flip_sign(select(quadrant & 1 == 0, sine, cosine), quadrant << r.type.bits - 2)
-
-
 def _tangent(angle: Angle) -> Value:
     # With c = r cot r, whose series converges quickly, the quadrants hold r / c and -c / r in turn.
     quadrant, (r, low) = angle
@@ -114,8 +103,3 @@ def _tangent(angle: Angle) -> Value:
     ratio = numerator.high * inverse
     residual = fma(-ratio, denominator.high, numerator.high) + numerator.low
     return fma(fma(-ratio, denominator.low, residual), inverse, ratio)
-
-
-def _flip_sign(x: Value, bits: Value) -> Value:
-    """-x where the top bit of `bits` is set, and x elsewhere."""
-    return (x.bits ^ (bits & 1 << x.type.bits - 1)).view(x.type)

@@ -1,0 +1,1 @@
+"""What the judges need to know of the special functions."""

@@ -7,6 +7,8 @@ import numpy as np
 import scipy.special
 import torch
 
+from tools.accuracy.special import values
+
 jax.config.update("jax_enable_x64", True)
 
 VERSIONS = {
@@ -23,13 +25,20 @@ def _find(name: str, renamed: dict[str, Callable], *modules) -> Callable | None:
 
 def _numpy(name: str) -> Callable | None:
     renamed = {"sigmoid": scipy.special.expit, "log_sigmoid": scipy.special.log_expit}
-    function = _find(name, renamed, np, scipy.special)
+    function = _find(name, renamed, *[np] * (name not in values.FUNCTIONS), scipy.special)
     return function and (lambda *arrays: function(*arrays).astype(arrays[0].dtype))
 
 
 def _torch(name: str) -> Callable | None:
     functional = torch.nn.functional
-    function = _find(name, {"log_sigmoid": functional.logsigmoid}, torch, functional)
+    renamed = {
+        "log_sigmoid": functional.logsigmoid,
+        "j0": torch.special.bessel_j0,
+        "j1": torch.special.bessel_j1,
+        "polygamma": lambda n, x: torch.stack(list(map(torch.polygamma, map(int, n), x))),
+    }
+    modules = [torch.special] if name in values.FUNCTIONS else [torch, functional]
+    function = _find(name, renamed, *modules)
 
     def call(*arrays):
         dtype = arrays[0].dtype
@@ -45,6 +54,7 @@ def _jax(name: str) -> Callable | None:
     renamed = {
         "gelu": lambda x: jax.nn.gelu(x, approximate=False),
         "log1mexp": lambda x: jax.nn.log1mexp(-x),
+        "polygamma": lambda n, x: jax.scipy.special.polygamma(n.astype(int), x).astype(x.dtype),
     }
     function = _find(name, renamed, jax.numpy, jax.scipy.special, jax.nn, jax.lax)
     return function and (lambda *arrays: np.asarray(jax.jit(function)(*arrays)))

@@ -23,7 +23,7 @@ from lanewise.approx.exponential import Exponential
 from lanewise.approx.polynomial import polynomial
 from lanewise.ir.primitives import exponent, fma, log_significand, lookup, significand
 from lanewise.ir.value import Operand, Value
-from lanewise.types.element import FLOAT64
+from lanewise.types.element import FLOAT64, unsigned
 from lanewise.types.encoding import encode
 
 
@@ -86,6 +86,19 @@ def log_words(x: Value) -> DoubleWord:
 def log1p_of_small(t: Value) -> DoubleWord:
     """ln(1 + t) for -1/2 <= t <= 1, with no table. The high word alone is within 1.3 ULP."""
     return product_plus(*_log1p_less_t(t, LOG_RATIO[t.type]), t)
+
+
+def log_of_quotient(a: Value, b: Value) -> Value:
+    """ln(a / b) within 3 ULP, with no table, where a, b and a / b are well within the normals."""
+    # The difference of their bits is nearly log2(a / b). With that rounded to k, a is near 2^k b.
+    element, place = a.type, a.type.fraction_bits
+    gap = (a.bits - b.bits + (1 << place - 1)) & -(1 << place)
+    near, magic = (b.bits + gap).view(element), 2.0**place
+    biased = (gap + encode(1.0, element)).view(unsigned(element.bits)) >> place
+    k = (biased | encode(magic, element)).view(element) - (magic + element.bias)
+    s = (a - near) / (a + near)
+    series = fma(s * s * s, polynomial(s * s, LOG_RATIO[element]), s + s)
+    return fma(k, LN_2[element][0], series)
 
 
 def log_one_minus(power: Exponential, addend: Operand) -> Value:

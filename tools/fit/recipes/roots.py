@@ -3,7 +3,7 @@
 from mpmath import cbrt, ln10, mpf
 
 from lanewise.types.element import FLOAT32, FLOAT64
-from tools.fit.recipe import minimax, nearest, recipe, split
+from tools.fit.recipe import columns, minimax, nearest, recipe, split
 
 
 @recipe()
@@ -13,13 +13,14 @@ def ln_10(element):
 
 
 @recipe()
-def inverse_cbrt(element):
-    """m^(-1/3) = P(m) on [1, 2]: a first guess."""
-    terms = range({FLOAT32: 6, FLOAT64: 4}[element])
-    return minimax(lambda m: 1 / cbrt(m), (1, 2), terms, element)
+def cbrt_guess(element):
+    """m^(-2/3) = P(m) on [1, 2], roughly."""
+    terms = range({FLOAT32: 6, FLOAT64: 5}[element])
+    return minimax(lambda m: cbrt(m) / m, (1, 2), terms, element)
 
 
 @recipe()
-def inverse_cbrt_steps(element):
-    """2^(-j/3)."""
-    return tuple(nearest(1 / cbrt(mpf(2) ** j), element) for j in range(4))
+def cbrt_steps(element):
+    """2^j and 2^(-2j/3), by j modulo 4."""
+    powers = (mpf(2) ** j for j in (0, 1, 2, -1))
+    return columns((float(power), nearest(cbrt(power) / power, element)) for power in powers)

@@ -15,26 +15,38 @@ LN_10 = {
     ),
 }
 
-# m^(-1/3) = P(m) on [1, 2]: a first guess.
-INVERSE_CBRT = {
+# m^(-2/3) = P(m) on [1, 2], roughly.
+CBRT_GUESS = {
     FLOAT32: floats(
-        "0x1.c7f2cep+0 -0x1.90e54p+0 0x1.3e660ep+0 "
-        "-0x1.3218e2p-1 0x1.3f9df2p-3 -0x1.16d274p-6 "
+        "0x1.6d31c8p+1 -0x1.fffae8p+1 0x1.bb34f8p+1 "
+        "-0x1.b92b36p+0 0x1.d4f1dcp-2 -0x1.9d4932p-5 "
     ),
     FLOAT64: floats(
-        "0x1.8ab90075af995p+0 -0x1.9eb2ea0f1cd67p-1 0x1.456222f1865aap-2 "
-        "-0x1.9915c1cc90debp-5 "
+        "0x1.4247b89417d84p+1 -0x1.689db512f8b22p+1 0x1.d1cae8a809749p+0 "
+        "-0x1.329e7d2b012c1p-1 0x1.4280085fa54cep-4 "
     ),
 }
 
-# 2^(-j/3).
-INVERSE_CBRT_STEPS = {
-    FLOAT32: floats(
-        "0x1p+0 0x1.965feap-1 0x1.428a3p-1 "
-        "0x1p-1 "
+# 2^j and 2^(-2j/3), by j modulo 4.
+CBRT_STEPS = {
+    FLOAT32: (
+        floats(
+            "0x1p+0 0x1p+1 0x1p+2 "
+            "0x1p-1 "
+        ),
+        floats(
+            "0x1p+0 0x1.428a3p-1 0x1.965feap-2 "
+            "0x1.965feap+0 "
+        ),
     ),
-    FLOAT64: floats(
-        "0x1p+0 0x1.965fea53d6e3dp-1 0x1.428a2f98d728bp-1 "
-        "0x1p-1 "
+    FLOAT64: (
+        floats(
+            "0x1p+0 0x1p+1 0x1p+2 "
+            "0x1p-1 "
+        ),
+        floats(
+            "0x1p+0 0x1.428a2f98d728bp-1 0x1.965fea53d6e3dp-2 "
+            "0x1.965fea53d6e3dp+0 "
+        ),
     ),
 }

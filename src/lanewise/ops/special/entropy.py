@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from lanewise.approx.double_word import ordered_sum
+from lanewise.approx.interval import is_outside
 from lanewise.approx.logarithm import log_plus
 from lanewise.approx.polynomial import polynomial
 from lanewise.ir.primitives import copysign, fma, is_nan, lesser, rare, select
@@ -14,7 +16,7 @@ from lanewise.ops.definition import op
 from lanewise.ops.elementary.logarithm import log, log1p
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
-from lanewise.ops.special.extended import Extended
+from lanewise.ops.special.extended import MODERATE, Extended
 from lanewise.types.element import FLOAT64
 
 __all__ = ["entr", "kl_div", "logit", "rel_entr", "xlog1py"]
@@ -75,8 +77,7 @@ def _ratio(x: Any, y: Any) -> Any:
 )
 def rel_entr(x: Value, y: Value) -> Value:
     """x log(x / y): 0 where x is 0 and y is not negative, and inf if either is negative."""
-    inside = (Extended.of(x).log_over(Extended.of(y)) * Extended.of(x)).rounded()
-    return _divergence(x, y, inside, x * (x - y), 0)
+    return _of_log_ratio(x, y, lambda a, b, log, _: log * a, _outside(x, y, x * (x - y), 0))
 
 
 @op(
@@ -90,8 +91,15 @@ def rel_entr(x: Value, y: Value) -> Value:
 )
 def kl_div(x: Value, y: Value) -> Value:
     """x log(x / y) - x + y: y where x is 0 and y is not negative, and inf if either is negative."""
-    a, b = Extended.of(x), Extended.of(y)
-    return _divergence(x, y, deviance(a, b - a, a.log_over(b)).rounded(), math.nan, y)
+
+    def formula(a: Extended, b: Extended, log: Extended, is_moderate: bool) -> Extended:
+        if x.type is not FLOAT64:  # Two floats are never so close that float64 would not do.
+            return log * a + (b - a)
+        result = deviance(a, b - a, log)
+        # x log(x / y) may overflow where the result does not.
+        return result if is_moderate else result.where(result.high < math.inf, (log - 1) * a + b)
+
+    return _of_log_ratio(x, y, formula, _outside(x, y, math.nan, y))
 
 
 def deviance(count: Extended, gap: Extended, log_ratio: Extended) -> Extended:
@@ -101,21 +109,29 @@ def deviance(count: Extended, gap: Extended, log_ratio: Extended) -> Extended:
     terms = range(3, 13 if count.element is FLOAT64 else 8)
     series = m.high * polynomial(m.high, [(-1) ** k / k for k in terms])
     near = gap * m * (m.like(0.5) + series)
-    far = (log_ratio - 1) * count + (count + gap)
-    return near.where(abs(m.high) < 2.0**-6, far)
+    return near.where(abs(m.high) < 2.0**-6, log_ratio * count + gap)
 
 
-def _divergence(x: Value, y: Value, inside: Value, at_infinity: Operand, at_zero: Operand) -> Value:
-    outside = select((x == 0) & (y >= 0), at_zero, select(is_nan(x) | is_nan(y), x + y, math.inf))
-    are_positive = (x > 0) & (y > 0)
-    is_usual = are_positive & (x < math.inf) & (y < math.inf)
-    return rare(~is_usual, select(are_positive, at_infinity, outside), inside)
+def _of_log_ratio(x: Value, y: Value, formula: Callable[..., Extended], outside: Value) -> Value:
+    """formula(x, y, ln(x / y), is_moderate) if both are positive and finite, else `outside`."""
+    a, b = Extended.of(x), Extended.of(y)
+    quick, careful = (
+        formula(a, b, a.log_over(b, is_moderate=m), m).rounded() for m in (True, False)
+    )
+    finite = (float(x.type.smallest_normal) * float(x.type.eps), float(x.type.max))
+    moderate = MODERATE if x.type is FLOAT64 else finite
+    careful = select(is_outside(x, *finite) | is_outside(y, *finite), outside, careful)
+    return rare(is_outside(x, *moderate) | is_outside(y, *moderate), careful, quick)
+
+
+def _outside(x: Value, y: Value, at_infinity: Operand, at_zero: Operand) -> Value:
+    other = select((x == 0) & (y >= 0), at_zero, select(is_nan(x) | is_nan(y), x + y, math.inf))
+    return select((x > 0) & (y > 0), at_infinity, other)
 
 
 @op(FLOATS, derivative=(lambda dz, z, x, y: dz / x, lambda dz, z, x, y: -dz / y))
 def _log_ratio(x: Value, y: Value) -> Value:
-    is_usual = (x > 0) & (y > 0) & (x < math.inf) & (y < math.inf)
-    return rare(~is_usual, log_plus(x / y), Extended.of(x).log_over(Extended.of(y)).rounded())
+    return _of_log_ratio(x, y, lambda a, b, log, _: log, log_plus(x / y))
 
 
 @op(FLOATS, derivative=(lambda dz, z, x, y: -dz / y, lambda dz, z, x, y: dz * (x / y / y)))

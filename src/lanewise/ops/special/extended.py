@@ -16,11 +16,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from lanewise.approx.coefficients.exponential import LN_2
 from lanewise.approx.double_word import exact_product, exact_sum
 from lanewise.approx.exponential import Exponential, split_exp
-from lanewise.approx.logarithm import log_plus, log_words
+from lanewise.approx.logarithm import log_of_quotient, log_plus, log_words
 from lanewise.ir import control
 from lanewise.ir.primitives import clamp, copysign, exponent, fma, ldexp, select, significand
 from lanewise.ir.value import Operand, Value, constant
@@ -30,6 +31,8 @@ from lanewise.types.element import FLOAT64, ElementType
 
 REACH = 2200
 """A power whose logarithm is past this is 0 or infinite, whatever two floats multiply it."""
+MODERATE = (2.0**-300, 2.0**300)
+_ONE = constant(1, FLOAT64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +110,12 @@ class Extended:
         high = self.high / other.high
         if not self._is_paired:
             return self.like(high)
-        rest = fma(-high, other.high, self.high)
+        return Extended(self.element, high, self._less_product(high, other) / other.high)
+
+    def _less_product(self, quotient: Value, divisor: Extended) -> Value:
+        rest = fma(-quotient, divisor.high, self.high)
         rest = rest if self.low is None else rest + self.low
-        rest = rest if other.low is None else fma(-high, other.low, rest)
-        return Extended(self.element, high, rest / other.high)
+        return rest if divisor.low is None else fma(-quotient, divisor.low, rest)
 
     def __rtruediv__(self, term: float) -> Extended:
         return self.like(term) / self
@@ -130,21 +135,27 @@ class Extended:
         near_zero = Extended(FLOAT64, self.high, curve if self.low is None else curve + self.low)
         return near_zero.where(abs(self.high) < 2.0**-35, (self + 1).normalised().log())
 
-    def log_over(self, other: Extended) -> Extended:
-        """ln(self / other) for positive finite numbers, whose quotient may be out of range."""
+    def log_over(self, other: Extended, *, is_moderate: bool = False) -> Extended:
+        """ln(self / other) for positive finite numbers. It is quicker if both are `MODERATE`."""
         if not self._is_paired:
-            return (self / other).log()
-        base = exponent(other.high)
-        gap = exponent(self.high) - base
-        excess = gap - clamp(gap, -2, 2)
-        quotient = self._scaled(-(base + excess)) / other._scaled(-base)
-        return quotient.log() + self.like(LN_2[FLOAT64]) * excess
-
-    def _scaled(self, n: Value) -> Extended:
-        n = clamp(n, -REACH, REACH)
-        return Extended(
-            FLOAT64, ldexp(self.high, n), None if self.low is None else ldexp(self.low, n)
+            return self.like(log_of_quotient(self.high, other.high))
+        if is_moderate:
+            quotient = self.high / other.high
+            high, low = log_words(quotient)
+            return Extended(FLOAT64, high, low + self._less_product(quotient, other) / self.high)
+        # Both are scaled alike, unless they are so far apart that nothing cancels.
+        are_apart = abs(self.high.bits - other.high.bits) > 400 << FLOAT64.fraction_bits
+        top, bottom = (
+            select(x > MODERATE[1], _ONE, select(x < MODERATE[0], -_ONE, 0))
+            for x in (select(are_apart, self.high, other.high), other.high)
         )
+        log = self._lowered(top).log_over(other._lowered(bottom), is_moderate=True)
+        return log + self.like(LN_2[FLOAT64]) * ((top - bottom) * 600)
+
+    def _lowered(self, step: Value) -> Extended:
+        """Times 2^(-600 step), for a step of -1, 0 or 1."""
+        scale = select(step > 0, 2.0**-600, select(step < 0, 2.0**600, _ONE))
+        return Extended(FLOAT64, self.high * scale, None if self.low is None else self.low * scale)
 
     def power(self) -> Exponential:
         """e^self, with self held to `REACH`."""
@@ -182,9 +193,14 @@ def branch(
     condition: Value, if_true: Sequence[Extended], if_false: Sequence[Extended]
 ) -> list[Extended]:
     """`ir.control.branch`: what only `if_true` needs is skipped when no lane needs it."""
-    sides = ([word for x in side for word in x._words()] for side in (if_true, if_false))
+    pairs = zip(if_true, if_false, strict=True)
+    counts = [1 if a.low is None and b.low is None else 2 for a, b in pairs]
+    sides = (
+        [word for x, count in zip(side, counts, strict=True) for word in x._words()[:count]]
+        for side in (if_true, if_false)
+    )
     words = iter(control.branch(condition, *sides))
-    return [Extended(x.element, *(next(words) for _ in x._words())) for x in if_true]
+    return [Extended(if_true[0].element, *islice(words, count)) for count in counts]
 
 
 def scaled_product(factors: Sequence[Value], n: Value) -> Value:

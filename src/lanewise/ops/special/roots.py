@@ -22,22 +22,18 @@ _LN_10 = 2.302585092994046
 @op(FLOATS, ulp=1, derivative=lambda dy, y, x: dy * _cbrt_slope(x), typical=(-100, 100))
 def cbrt(x: Value) -> Value:
     """The real cube root."""
-    # |x| = 8^q z with z = 2^j m in [1, 8). Adding `shifter` puts an integer in the lowest bits.
+    # |x| = 8^q z, where z = 2^j m and j = e - 3 q is -1, 0 or 1. Modulo 4, j is e + q.
     element, e, m = x.type, exponent(x), significand(x)
-    shifter = 1.5 * 2.0**element.fraction_bits
-    q = fma(e - 1, 1 / 3, shifter)
-    j = (fma(q - shifter, -3, e) + shifter).bits
-    z = (m.bits + (j << element.fraction_bits)).view(element)
-
-    r = polynomial(m, coefficients.roots.INVERSE_CBRT[element])
-    r *= lookup(coefficients.roots.INVERSE_CBRT_STEPS[element], j, element)
-    if element is FLOAT64:  # A step of third order towards z^(-1/3).
-        miss = fma(-(z * r), r * r, 1)
-        r = fma(r * miss, fma(miss, 2 / 9, 1 / 3), r)
+    q = fma(e, 1 / 3, 1.5 * 2.0**element.fraction_bits)  # The integer is in the lowest bits.
+    scale, step = (lookup(t, (q + e).bits, element) for t in coefficients.roots.CBRT_STEPS[element])
+    z, s = m * scale, polynomial(m, coefficients.roots.CBRT_GUESS[element]) * step
+    if element is FLOAT64:  # A step of third order takes s closer to z^(-2/3).
+        miss = fma(-(z * s), z * s * s, 1)
+        s = fma(s * miss, fma(miss, 2 / 9, 1 / 3), s)
     # One step of Newton's method, from a residual that is exact.
-    y = z * (r * r)
+    y = z * s
     square = exact_product(y, y)
-    y = fma(fma(-square.low, y, fma(-square.high, y, z)), r * r * (1 / 3), y)
+    y = fma(fma(-square.low, y, fma(-square.high, y, z)), s * (1 / 3), y)
     root = (y.bits + (q.bits << element.fraction_bits)).view(element)
     return select(abs(e) < math.inf, copysign(root, x), x)
 

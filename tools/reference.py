@@ -42,7 +42,7 @@ def public_names() -> dict[str, object]:
 def heading(name: str, value) -> str:
     if isinstance(value, type):
         return name
-    signature = inspect.signature(value.traced_function if isinstance(value, lw.Kernel) else value)
+    signature = inspect.signature(value.__wrapped__ if isinstance(value, lw.Kernel) else value)
     parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
     return f"{name}{inspect.Signature(parameters)}"
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import lanewise as lw
-from lanewise.runtime import map_steps
-from lanewise.runtime.plan import make_plan
+from lanewise.schedule import map_steps
+from lanewise.trace.library import plan_of
 from tests.layouts import PAIRS, assert_same_bits, base
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=120)
@@ -146,7 +146,7 @@ def test_byte_swapped_arrays():
 @pytest.mark.parametrize("offset", [0, 1, 4])
 def test_stores_that_bypass_the_cache(offset, monkeypatch):
     monkeypatch.setattr(map_steps, "_STREAM_FROM_BYTES", 0)
-    make_plan.cache_clear()
+    plan_of.cache_clear()
     x = np.arange(100_003, dtype=np.float32)
     out = np.zeros(x.nbytes + offset, np.uint8)[offset:].view(np.float32)
     halve = lw.kernel(lambda x: x / 2)

@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import lanewise as lw
-from lanewise.calls.host import NUMPY
-from lanewise.calls.library import program_of
 from lanewise.runtime import jit
-from lanewise.runtime.map_steps import map_steps
-from lanewise.runtime.plan import make_plan
+from lanewise.schedule.map_steps import map_steps
+from lanewise.schedule.plan import make_plan
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 
@@ -31,14 +29,14 @@ class ForeignCall:
 
     def __init__(self, case, target: str, symbol: str) -> None:
         self.target, self.symbol = jit.TARGETS[target], symbol
-        traced, arrays, _ = case.kernel(lw).specialise(NUMPY, tuple(case.inputs()), {})
-        graph, strides = traced.graph, tuple(array.strides for array in arrays)
-        plan = make_plan(self, program_of(graph), graph.shapes, strides, traced.targets)
-        self.output, self.step = plan.layouts[0], plan.executable
+        ((segment, arrays),) = case.kernel(lw).explain(*case.inputs()).segments
+        program = segment.library.program(segment.graph, arrays)
+        plan = make_plan(self, program, [array.strides for array in arrays])
+        self.output, self.step = plan.allocations[0], plan.executable
         table = np.array(self.step.table, np.int64).tobytes()
         room = bytes(self.output.size * self.output.type.itemsize)
-        inputs = [arrays[source].tobytes() for source in plan.sources[1:]]
-        self.blocks = [table, graph.scalars, room, *inputs]
+        inputs = [arrays[array].tobytes() for array, _ in plan.places[1:]]
+        self.blocks = [table, plan.packed(segment.numbers), room, *inputs]
         text = str(self.step.loop.module()).replace("@loop(", f"@{symbol}(")
         machine = "aarch64" if target == "neon" else "x86_64"
         self.code = jit.translate(text, self.target, triple=f"{machine}-unknown-linux-gnu")

@@ -407,7 +407,7 @@ def _freed():
     [
         (lambda x: lw.add(x, x.to("meta")), ValueError, "add: got tensors on cpu and meta"),
         (lambda x: lw.exp(x.to("meta")), TypeError, "exp: got a tensor on meta"),
-        (lambda x: lw.kernel(lambda y, m=x.to("meta"): y + m)(x), ValueError, "cpu and meta"),  # noqa: B008
+        (lambda x: lw.kernel(lambda y, m=x.to("meta"): y + m)(x), ValueError, "cpu and meta"),
         (lambda x: lw.exp(x.to_sparse()), TypeError, "exp: argument 1: got a sparse"),
         (lambda x: lw.exp(x.cfloat()), TypeError, "complex64"),
         (lambda x: lw.exp(x, out=x.numpy()), TypeError, "`out` is a NumPy array"),

@@ -129,7 +129,7 @@ BODIES = {
         CAPTURED - x,
         CAPTURED / x,
         CAPTURED**x,
-        CAPTURED < x,  # noqa: SIM300
+        CAPTURED < x,
         CAPTURED.lerp(x, 0.25),
         CAPTURED.expand_as(x) * y,
         torch.maximum(CAPTURED, x),

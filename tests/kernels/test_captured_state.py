@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.trace.guards import Dependencies
 
 X = np.arange(1, 5, dtype="float32")
 SCALE = 500
@@ -46,7 +45,7 @@ def scaled(x):
         scaled,
         lambda x: scaled(x) + 1,
         lambda x: lw.kernel(scaled)(x),
-        lambda x, inner=lw.kernel(scaled): inner(x),  # noqa: B008
+        lambda x, inner=lw.kernel(scaled): inner(x),
         lambda x: sum(x * SCALE for _ in range(2)),
         lambda x: (lambda: x * SCALE)(),
         lambda x: x * globals()["SCALE"],

@@ -4,12 +4,13 @@ import ctypes
 from functools import lru_cache
 
 import lanewise as lw
-from lanewise.calls.host import NumPy
 from lanewise.codegen.gpu.thread import BLOCK
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.instructions.ptx import Ptx
-from lanewise.runtime.gpu.launches import Gpu
 from lanewise.runtime.jit import MachineCode, host_target
+from lanewise.schedule.gpu.launches import Gpu
+from lanewise.trace.numpy.host import NumPy
+from lanewise.trace.tracer import Tracer
 
 
 class SimulatedPtx(Ptx):
@@ -44,8 +45,7 @@ def _grid(entry, parameters):
 class SimulatedGpu(NumPy):
     device = Gpu(SimulatedPtx())
 
-    def launch(self, executable, scalars, buffers):
-        addresses = [self.address(buffer) for buffer in buffers]
+    def launch(self, executable, scalars, addresses):
         for launch in executable:
             words = launch.parameters(addresses, memoryview(scalars).cast("q"))
             code = _grid(launch.entry, len(words))
@@ -57,4 +57,6 @@ _LIBRARY = SimulatedGpu()
 
 
 def on_simulated_gpu(function, *args, **kwargs):
-    return lw.kernel(function).run(_LIBRARY, args, kwargs)
+    tracer = Tracer("simulated", {}, [])
+    tracer.host = tracer.library = _LIBRARY
+    return tracer.run(lw.kernel(function).body, args, kwargs)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.runtime.gpu import launch
+from lanewise.schedule.gpu import launch
 from tests.gpu.folds import FOLDS, SHAPES, check_fold
 from tests.layouts import PAIRS, assert_same_bits, base
 from tests.ptx.simulated_gpu import on_simulated_gpu

@@ -7,8 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
-from lanewise.calls.host import NUMPY
-from lanewise.calls.library import program_of
 
 RNG = np.random.default_rng(0)
 
@@ -101,7 +99,8 @@ def test_a_long_iteration_is_linear_in_work_and_constant_in_memory():
 
     kernel, p = lw.kernel(sinkhorn), RNG.uniform(0.1, 1, (300, 300))
     assert_allclose(kernel(p), sinkhorn(p), rtol=1e-12)
-    program = program_of(kernel.specialise(NUMPY, (p,), {})[0].graph)
+    ((segment, arrays),) = kernel.explain(p).segments
+    program = segment.library.program(segment.graph, arrays)
     assert max(len(stage.reads) for stage in program.stages) < 12
     assert len(program.buffers) < 30
 

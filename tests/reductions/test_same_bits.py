@@ -12,7 +12,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.runtime import jit
-from lanewise.runtime.fold_steps import fold_steps
+from lanewise.schedule.fold_steps import fold_steps
 from tests.digests import objects
 
 STORED = {

@@ -7,7 +7,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.runtime.cpu import compile_loop
-from lanewise.trace.graph import MAX_TERMS
+from lanewise.trace.state import MAX_OPERATIONS
 
 RESIDENT_MEGABYTES = """
         def resident():
@@ -67,7 +67,7 @@ def test_5000_operations():
 
 def test_a_kernel_past_the_limit_is_refused_before_it_is_compiled():
     compiled = compile_loop.cache_info().misses
-    with pytest.raises(lw.TraceError, match=f"at most {MAX_TERMS:,} operations"):
+    with pytest.raises(lw.TraceError, match=f"at most {MAX_OPERATIONS:,} operations"):
         lw.kernel(chain)(np.ones(3), 10**12)
     assert compile_loop.cache_info().misses == compiled
 

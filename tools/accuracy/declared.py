@@ -5,8 +5,6 @@ import math
 import numpy as np
 
 import lanewise as lw
-from lanewise.calls.host import NUMPY
-from lanewise.calls.library import program_of
 from lanewise.ir.node import postorder
 from tools.accuracy import measure
 
@@ -26,8 +24,8 @@ def bound(name: str, dtype) -> float:
 def thresholds(name: str, dtype) -> list[float]:
     """The constants of a function's lowered graph, bar coefficients. Integers count as bits."""
     arrays = (np.ones(2, dtype),) * measure.arity(name)
-    traced, _, _ = getattr(lw, name).specialise(NUMPY, arrays, {})
-    (stage,) = program_of(traced.graph).stages
+    ((segment, operands),) = getattr(lw, name).explain(*arrays).segments
+    (stage,) = segment.library.program(segment.graph, operands).stages
     found = {
         abs(float(np.array(arg.attribute, f"u{arg.type.itemsize}").view(f"f{arg.type.itemsize}")))
         for node in postorder(stage.values)

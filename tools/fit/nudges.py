@@ -37,7 +37,7 @@ def _on_arrays(lowering, element):
     def _function(x):
         return lowering(x, element)
 
-    return _function
+    return lw.kernel(_function)
 
 
 def _allowed_steps(name, element):

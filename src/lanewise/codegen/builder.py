@@ -230,6 +230,17 @@ class Function:
             self.do(f"br label %{end}")
         self.begin(end)
 
+    def switch(self, value: Register, cases: int) -> Iterator[int]:
+        """`for case in switch(value, n):` emits its body once for each value below n."""
+        labels, end = [self.label() for _ in range(cases)], self.label()
+        targets = " ".join(f"{value.type} {i}, label %{label}" for i, label in enumerate(labels))
+        self.do(f"switch {value}, label %{end} [{targets}]")
+        for case, label in enumerate(labels):
+            self.begin(label)
+            yield case
+            self.do(f"br label %{end}")
+        self.begin(end)
+
     @contextmanager
     def loop(self) -> Iterator[Loop]:
         start, end = self.label(), self.label()

@@ -14,8 +14,8 @@ from lanewise.calls.library import Library
 from lanewise.calls.traced import Arguments, Keywords
 from lanewise.calls.tree import leaves
 from lanewise.runtime.cuda import CudaDevice, cuda_device
-from lanewise.runtime.layout import Layout, Strides
-from lanewise.trace.term import Shape
+from lanewise.schedule.layout import Layout, Strides
+from lanewise.graph.indexing import Shape
 from lanewise.types.element import BY_DTYPE, ElementType, element_type
 
 

@@ -22,7 +22,7 @@ from lanewise.calls.tree import map_leaves
 from lanewise.interop.dask_tasks import finish_state, merge_states, recipe, run_recipe, state_dtype
 from lanewise.interop.protocols import as_array
 from lanewise.ir.node import postorder
-from lanewise.runtime.plan import Targets
+from lanewise.schedule.plan import Targets
 from lanewise.trace.graph import Graph
 from lanewise.trace.monoid import Over
 from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Shape, Term

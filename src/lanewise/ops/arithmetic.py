@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from lanewise.graph.expr import Expr
 from lanewise.ir import primitives
 from lanewise.ir.primitives import select
 from lanewise.ir.value import Value, constant
@@ -11,7 +12,6 @@ from lanewise.ops.cast import rounded_to_odd
 from lanewise.ops.definition import op
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import ANY, FLOATS, NUMBERS, QUOTIENT, STRICT_NUMBERS
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, FLOAT64, ElementType
 
 __all__ = [
@@ -51,7 +51,7 @@ def multiply(a: Value, b: Value) -> Value:
     return a & b if a.type is BOOL else a * b
 
 
-def _to_divisor(dy: Tracer, y: Tracer, a: Tracer, b: Tracer) -> Any:
+def _to_divisor(dy: Expr, y: Expr, a: Expr, b: Expr) -> Any:
     return dy * _divisor_slope(a, b)
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from lanewise.graph.expr import OPERATIONS, apply, operand
+from lanewise.graph.operation import Elementwise, Typing
 from lanewise.ir.primitives import clamp, greater, is_nan, lesser, select
 from lanewise.ir.value import Value
-from lanewise.ops.definition import builtin, operand
-from lanewise.trace.term import ELEMENTWISE, Elementwise, Typing
-from lanewise.trace.tracer import apply
+from lanewise.ops.definition import composite
 from lanewise.types.element import BOOL, FLOAT32, FLOAT64, INT32, ElementType, element_type
 from lanewise.types.promotion import OperandType, Promotion
 
@@ -75,10 +75,7 @@ def _signature(promotion: Promotion, operands: Sequence[OperandType], options: A
     return [operands[0].element], options["dtype"]
 
 
-ELEMENTWISE["cast"] = Elementwise("cast", _signature, convert, (lambda dy, y, x, **options: dy,))
-
-
-@builtin
+@composite
 def cast(x: Any, dtype: Any, *, saturate: bool = False) -> Any:
     """x as another element type.
 
@@ -87,4 +84,9 @@ def cast(x: Any, dtype: Any, *, saturate: bool = False) -> Any:
     as 0. An integer wraps, or with `saturate` is clamped. Anything non-zero is true.
     """
     options = (("dtype", element_type(dtype)), ("saturate", bool(saturate)))
-    return apply(ELEMENTWISE["cast"], (operand(x),), options)
+    return apply(OPERATIONS["cast"], (operand(x),), options)
+
+
+OPERATIONS["cast"] = vars(cast)["operation"] = Elementwise(
+    "cast", _signature, convert, (lambda dy, y, x, **options: dy,), owner=cast
+)

@@ -7,12 +7,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from lanewise.graph.expr import operand
+from lanewise.graph.operation import Typing
 from lanewise.ir.primitives import greater as larger
 from lanewise.ir.primitives import is_nan, lesser, select
 from lanewise.ir.value import Value, constant
-from lanewise.ops.definition import builtin, op, operand
+from lanewise.ops.definition import composite, op
 from lanewise.ops.signatures import COMPARISON, PREDICATE
-from lanewise.trace.term import Typing
 from lanewise.types.element import BOOL, FLOAT64, UINT64, unsigned
 
 __all__ = [
@@ -123,7 +124,7 @@ def _is_close(a: Value, b: Value, rtol: Value, atol: Value, *, equal_nan: bool) 
     return close | (is_nan(a) & is_nan(b)) if equal_nan else close
 
 
-@builtin
+@composite
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     """Whether |a - b| <= atol + rtol |b|, judged in float64. An infinity matches only itself."""
     return _is_close(a, b, operand(rtol), atol, equal_nan=bool(equal_nan))

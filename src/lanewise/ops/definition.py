@@ -1,4 +1,7 @@
-"""`@op` and `@builtin`, which make the library's own functions."""
+"""`@op` and `@composite`, which declare the library's own functions, on `Expr`s.
+
+`lanewise.api` makes a kernel of each public one.
+"""
 
 from __future__ import annotations
 
@@ -8,56 +11,46 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from lanewise.approx.nudge import Nudged
-from lanewise.calls.host import scalar_as_array
-from lanewise.calls.kernel import Kernel
-from lanewise.calls.traced import Arguments, Keywords
-from lanewise.calls.tree import leaves
+from lanewise.graph.expr import OPERATIONS, Expr, apply
+from lanewise.graph.operation import Elementwise, Rule, Signature
 from lanewise.ir.value import Value, constant
-from lanewise.trace.context import ACTIVE
-from lanewise.trace.purity import declare_pure
-from lanewise.trace.term import ELEMENTWISE, Elementwise, Rule, Signature
-from lanewise.trace.tracer import Tracer, apply, as_tracer, operand_type
-from lanewise.trace.varying import number_type
-from lanewise.types.element import ElementType, element_type
-from lanewise.types.promotion import PYTHON_TYPES, OperandType
+from lanewise.types.element import BOOL, ElementType, element_type
+from lanewise.types.promotion import is_same_kind_cast
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Value])
 
 OPS: dict[str, Op] = {}
 """Every public element-wise operation, by its own name."""
-BUILTINS: dict[str, Builtin] = {}
+FUNCTIONS: dict[str, Function] = {}
 """Every public function, by each of its names."""
 
 
-class Builtin(Kernel):
-    """One of the library's functions, written on traced arrays."""
+class Function:
+    """One of the library's functions. Its operands may also be numbers and lists."""
 
-    def __init__(self, function: Callable[..., Any], aliases: Sequence[str] = ()) -> None:
-        super().__init__(function)
-        declare_pure(self)
-        self.aliases = tuple(aliases)
+    __name__: str
+    keywords = frozenset({"out", "where", "dtype"})
+    """Those of a ufunc that its kernel takes, unless the function has such a parameter itself."""
+    is_exact = True
+    """Whether NumPy's function of the same name has the same bits on every machine."""
+
+    def __init__(self, body: Callable[..., Any], aliases: Sequence[str] = ()) -> None:
+        functools.update_wrapper(self, body, updated=())
+        self.body, self.aliases = body, tuple(aliases)
         self.is_public = not self.__name__.startswith("_")
         if self.is_public:
-            BUILTINS.update(dict.fromkeys((self.__name__, *aliases), self))
+            FUNCTIONS.update(dict.fromkeys((self.__name__, *aliases), self))
 
     def __repr__(self) -> str:
-        return f"<lanewise function {self.__name__}>"
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Builtin:
-        return self
+        return f"<lanewise definition of {self.__name__}>"
 
     def __reduce__(self) -> str:
         return self.__name__
 
-    def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-        return super().prepare(*stacked(args, kwargs))
-
-    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return super().compute(args, kwargs, dtype)
+            return self.body(*args, **kwargs)
         except TypeError as error:
             message = str(error)
             if type(error) is not TypeError or message.startswith(self.__name__):
@@ -65,41 +58,35 @@ class Builtin(Kernel):
             # The caller knows this function, and not a private one that it is written with.
             raise TypeError(re.sub(r"^(_\w+: )?", f"{self.__name__}: ", message)) from None
 
-
-def stacked(args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-    """A list or tuple of arrays becomes one array, as it would in NumPy."""
-
-    def convert(value: Any) -> Any:
-        holds_arrays = type(value) in (list, tuple) and np.ndarray in map(type, leaves(value))
-        return np.asarray(value) if holds_arrays else value
-
-    named = {name: value if name == "out" else convert(value) for name, value in kwargs.items()}
-    return tuple(map(convert, args)), named
+    def in_dtype(self, dtype: ElementType, /, *args: Any, **kwargs: Any) -> Any:
+        """The call with a ufunc's `dtype=`."""
+        given = same_kind(self.__name__, (*args, *kwargs.values()), dtype)
+        result = self(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+        results = same_kind(self.__name__, result if type(result) is tuple else (result,), dtype)
+        return tuple(results) if type(result) is tuple else results[0]
 
 
-def builtin(function: Callable[..., Any]) -> Builtin:
-    """Declare a function that is written with other functions. See `operand`."""
-    return Builtin(function)
+def same_kind(name: str, values: Sequence[Any], dtype: ElementType) -> list[Any]:
+    """`values` with each `Expr` converted to `dtype`. Beside other arrays, bools stay masks."""
+    has_numbers = any(type(value) is Expr and value.type is not BOOL for value in values)
+
+    def convert(x: Any) -> Any:
+        if type(x) is not Expr or x.type is dtype or (x.type is BOOL and has_numbers):
+            return x
+        if not is_same_kind_cast(x.type, dtype):
+            raise TypeError(f"{name}: cannot convert {x.type} to dtype={dtype} and keep its kind")
+        return x.to(dtype)
+
+    return list(map(convert, values))
 
 
-def operand(value: Any) -> Tracer:
-    """Within a `@builtin`, an argument that may be a list or a number, as a traced array."""
-    if type(value) is Tracer:
-        return value
-    trace = ACTIVE.get()
-    assert trace is not None
-    return as_tracer(trace, value)
+def composite(body: Callable[..., Any]) -> Function:
+    """Declare a function that is written with other functions. See `expr.operand`."""
+    return Function(body)
 
 
-def type_of(x: Any) -> OperandType:
-    """How an argument promotes. A Python number is weak."""
-    return PYTHON_TYPES.get(number_type(x)) or operand_type(operand(x))
-
-
-class Op(Builtin):
+class Op(Function):
     """An element-wise operation. Called on `Value`s, it gives its lowering."""
-
-    floats_are_arrays = True
 
     def __init__(
         self,
@@ -112,24 +99,14 @@ class Op(Builtin):
         aliases: Sequence[str],
     ) -> None:
         super().__init__(lowering, aliases)
-        self.ulp, self.nudged, self.typical = ulp, nudged, typical
+        self.ulp, self.nudged, self.typical, self.is_exact = ulp, nudged, typical, ulp is None
         self.arity = lowering.__code__.co_argcount
         rules = (derivative,) if callable(derivative) else derivative
-        self.operation = Elementwise(self.__name__, signature, lowering, rules)
+        self.operation = Elementwise(self.__name__, signature, lowering, rules, owner=self)
         if nudged:
             self.narrow(lambda x, element: lowering(x))
         if self.is_public:
-            OPS[self.__name__], ELEMENTWISE[self.__name__] = self, self.operation
-
-    @functools.cached_property
-    def __signature__(self) -> inspect.Signature:
-        own = inspect.signature(self.operation.lowering).parameters.values()
-        extra = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-            for name, default in (("out", None), ("where", True), ("dtype", None))
-            if name in self.ufunc_keywords
-        ]
-        return inspect.Signature([*(p.replace(annotation=p.empty) for p in own), *extra])
+            OPS[self.__name__], OPERATIONS[self.__name__] = self, self.operation
 
     def narrow(self, lowering: Lowering) -> Lowering:
         """Declare `lowering(*operands, element)`, for a result that is rounded to 16 bits.
@@ -141,50 +118,27 @@ class Op(Builtin):
         )
         return lowering
 
-    def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
-        if Value not in map(type, args):
-            return Kernel.dispatch(self, *args, **kwargs)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = [arg for arg in args if type(arg) is Value]
+        if not values:
+            return self.in_dtype(None, *args, **kwargs)
         if len(values) < len(args):
             element = values[-1].type
             args = tuple(arg if type(arg) is Value else constant(arg, element) for arg in args)
         return self.operation.lowering(*args, **kwargs)
 
-    def prepare(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-        args, kwargs = self._with_out_by_name(args, kwargs)
-        operands = [self._as_array(arg) for arg in args]
-        if args and not any(isinstance(each, np.ndarray) for each in operands):
-            is_typed = any(isinstance(each, np.generic) for each in operands)
-            operands = [a if is_typed and type(a) is int else np.asarray(a) for a in operands]
-        return tuple(operands), kwargs
-
-    def _as_array(self, value: Any) -> Any:
-        is_scalar = type(value) is float or isinstance(value, int | np.generic)
-        return scalar_as_array(value) if is_scalar else np.asarray(value)
-
-    def _with_out_by_name(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
-        if len(args) == self.arity + 1 and "out" not in kwargs:
-            return args[:-1], {"out": args[-1], **kwargs}
-        return args, kwargs
-
-    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = self._with_out_by_name(args, kwargs)
-        return super().apply(*args, **kwargs)
-
-    def compute(self, args: Arguments, kwargs: Keywords, dtype: ElementType | None) -> Tracer:
+    def in_dtype(self, dtype: ElementType | None, /, *args: Any, **kwargs: Any) -> Expr:
         if kwargs or len(args) != self.arity:
             try:
-                bound = self.__signature__.bind(*args, **kwargs)
+                bound = inspect.signature(self.body).bind(*args, **kwargs)
             except TypeError as error:
                 raise TypeError(f"{self.__name__}: {error}") from None
             bound.apply_defaults()
             args = bound.args
             kwargs = {name: value for name, value in bound.kwargs.items() if name in kwargs}
-        options = {**(self.operation.lowering.__kwdefaults__ or {}), **kwargs}
+        options = {**(self.body.__kwdefaults__ or {}), **kwargs}
         if options.get("dtype") is not None:
             options["dtype"] = element_type(options["dtype"])
-        if Tracer not in map(type, args):
-            args = (operand(args[0]), *args[1:])
         return apply(self.operation, args, tuple(sorted(options.items())), dtype)
 
 
@@ -202,7 +156,7 @@ def op(
     The lowering's positional parameters are the operands, with 16-bit floats as float32. Its
     keyword-only parameters are options, which are compiled in.
 
-    derivative: `rule(dy, y, *operands, **options)` on traced arrays, or a tuple with a rule for
+    derivative: `rule(dy, y, *operands, **options)` on `Expr`s, or a tuple with a rule for
         each operand. None in the tuple is a gradient of zero.
     ulp: the error bound in float32 and float64, if the result is not exact or correctly rounded.
     nudged: whether a 16-bit result of this unary function is finished by `approx.nudge`. With a

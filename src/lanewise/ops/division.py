@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from lanewise.approx.integer_division import floored_quotient
 from lanewise.approx.modulo import modulo
+from lanewise.graph.expr import Expr
 from lanewise.ir.primitives import copysign, floor, select
 from lanewise.ir.value import Value
-from lanewise.ops.definition import builtin, op
+from lanewise.ops.definition import composite, op
 from lanewise.ops.rounding import rint
 from lanewise.ops.signatures import NUMBERS
-from lanewise.trace.tracer import Tracer
 
 __all__ = ["divmod", "floor_divide", "fmod", "mod", "remainder"]
 
@@ -48,8 +48,8 @@ def floor_divide(x: Value, y: Value) -> Value:
     return copysign(select(y == 0, abs(x) / abs(y), whole), (x.bits ^ y.bits).view(x.type))
 
 
-@builtin
-def divmod(x: Tracer, y: Tracer) -> tuple[Tracer, Tracer]:
+@composite
+def divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     """(x // y, x % y), in one pass."""
     return floor_divide(x, y), remainder(x, y)
 

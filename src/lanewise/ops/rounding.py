@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from lanewise.graph.operation import Typing
 from lanewise.ir import primitives
 from lanewise.ir.primitives import copysign, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.signatures import ANY, FLOATS
-from lanewise.trace.term import Typing
 from lanewise.types.promotion import OperandType, Promotion
 
 __all__ = ["ceil", "floor", "rint", "round", "trunc"]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from lanewise.graph.context import current, number_type
+from lanewise.graph.expr import Expr, operand, operand_type
+from lanewise.graph.operation import Typing
 from lanewise.ir import primitives
 from lanewise.ir.value import Value
-from lanewise.ops.definition import builtin, op, operand, type_of
+from lanewise.ops.definition import composite, op
 from lanewise.ops.signatures import ANY
-from lanewise.trace.term import Typing
-from lanewise.trace.tracer import Tracer
-from lanewise.trace.varying import number_type
 from lanewise.types.element import BOOL
 from lanewise.types.promotion import OperandType, Promotion
 
@@ -23,11 +23,11 @@ def _selection(promotion: Promotion, operands: Sequence[OperandType], options: A
     return (BOOL, element, element), element
 
 
-def _to_first(dy: Tracer, y: Tracer, condition: Tracer, a: Tracer, b: Tracer) -> Any:
+def _to_first(dy: Expr, y: Expr, condition: Expr, a: Expr, b: Expr) -> Any:
     return where(condition, dy, 0)
 
 
-def _to_second(dy: Tracer, y: Tracer, condition: Tracer, a: Tracer, b: Tracer) -> Any:
+def _to_second(dy: Expr, y: Expr, condition: Expr, a: Expr, b: Expr) -> Any:
     return where(condition, 0, dy)
 
 
@@ -37,7 +37,7 @@ def where(condition: Value, a: Value, b: Value) -> Value:
     return primitives.select(condition, a, b)
 
 
-def _share(dy: Tracer, wins: Tracer, ties: Tracer) -> Any:
+def _share(dy: Expr, wins: Expr, ties: Expr) -> Any:
     return where(wins, where(ties, dy * 0.5, dy), 0)
 
 
@@ -87,7 +87,7 @@ def _at_most(x: Value, high: Value) -> Value:
     return minimum.operation.lowering(x, high)
 
 
-@builtin
+@composite
 def clip(x: Any, min: Any = None, max: Any = None) -> Any:
     """`minimum(maximum(x, min), max)`. Either bound may be None."""
     x = operand(x)
@@ -97,7 +97,7 @@ def clip(x: Any, min: Any = None, max: Any = None) -> Any:
     if x.type.is_integer and number_type(max) is int and max >= int(x.type.max):
         max = None
     # All three meet at once: a Python float and an integer x alone would give float64.
-    types = [type_of(each) for each in (x, min, max) if each is not None]
-    x = x.to(x.trace.promotion.common(types))
+    types = [operand_type(each) for each in (x, min, max) if each is not None]
+    x = x.to(current().promotion.common(types))
     x = x if min is None else _at_least(x, min)
     return x if max is None else _at_most(x, max)

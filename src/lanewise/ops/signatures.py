@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from lanewise.trace.term import Signature, Typing
+from lanewise.graph.operation import Signature, Typing
 from lanewise.types.element import BOOL, FLOAT64, INT8, INT64, UINT64, ElementType
 from lanewise.types.promotion import PYTHON_SCALAR, OperandType, Promotion
 

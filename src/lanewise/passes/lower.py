@@ -1,118 +1,169 @@
-"""Lowering terms to primitives, for one loop nest."""
+"""Lowering terms to primitives, for one loop nest.
+
+Views cost nothing here: they only change where the terms below them are read. In a nest over
+`(a * b)[1:]`, position i places the product at i + 1, and so reads `a[i + 1]` and `b[i + 1]`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+from lanewise.graph import indexing
+from lanewise.graph.indexing import IndexMap, Subscript
+from lanewise.graph.operation import Options
+from lanewise.graph.terms import (
+    Apply,
+    Gather,
+    Index,
+    Input,
+    Literal,
+    Reshape,
+    Scalar,
+    Size,
+    Term,
+    View,
+    under_views,
+)
 from lanewise.ir.node import Node, postorder
-from lanewise.ir.primitives import argument
+from lanewise.ir.primitives import argument, clamp
 from lanewise.ir.value import Value
-from lanewise.passes.program import Axes, Use
-from lanewise.trace.graph import Graph
-from lanewise.trace.term import BROADCAST, INPUT, LITERAL, REINDEX, SCALAR, Elementwise, Term
+from lanewise.passes.program import Buffer, Use
 from lanewise.types.element import FLOAT64, INT64, ElementType
 
 
 class Placed(NamedTuple):
-    """A term, and the loop axes that run along its own."""
+    """A term, and which of its elements each position of the nest needs."""
 
     term: Term
-    axes: Axes
+    subscripts: IndexMap
+    is_flat: bool = False
+    """Whether there is one subscript, which counts the elements in C order."""
 
     @property
     def args(self) -> list[Placed]:
-        term, axes = self
-        if term.operation is REINDEX:
+        term, index, is_flat = self
+        if type(term) is View:
+            return [Placed(term.args[0], indexing.compose(term.detail, index))]
+        if type(term) is Reshape:
             (arg,) = term.args
-            along = dict(zip(term.detail, axes, strict=True))
-            return [Placed(arg, tuple(along.get(axis) for axis in range(len(arg.shape))))]
-        if term.operation is BROADCAST or isinstance(term.operation, Elementwise):
-            return [Placed(arg, axes[len(axes) - len(arg.shape) :]) for arg in term.args]
+            if not is_flat and (split := indexing.splitting(arg.shape, term.shape)):
+                return [Placed(arg, indexing.compose(split, index))]
+            return [
+                Placed(arg, index if is_flat else (indexing.flattened(index, term.shape),), True)
+            ]
+        if term.is_pointwise or type(term) is Gather:
+            return list(map(self._broadcast, term.args[type(term) is Gather :]))
         return []
 
-
-class Lowering:
-    """Lowers the terms of one stage, and collects the buffers that they read.
-
-    `buffer_of` gives the buffer of an input, an index, or a term in `kept`, which an earlier stage
-    wrote in its carrier type. The stage's own reductions and scans are put in `folded`.
-    """
-
-    def __init__(
-        self, graph: Graph, buffer_of: Callable[[Term], int], kept: Container[Term] = ()
-    ) -> None:
-        self.reads: dict[Use, int] = {}
-        self.folded: dict[Term, Value] = {}
-        self._buffer_of, self._kept = buffer_of, kept
-        self._scalars = {term: i for i, term in enumerate(graph.scalar_terms)}
-        self._values: dict[Placed, Value] = {}
-
-    def stored(self, placed: Placed) -> Value:
-        """A term rounded to its own type."""
-        return self._about_to_round(placed).to(placed.term.type)
-
-    def carried(self, root: Placed) -> Value:
-        """A term in its carrier type."""
-
-        def needed(placed: Placed) -> list[Placed]:
-            return [] if placed in self._values or placed.term in self._kept else placed.args
-
-        for placed in postorder([root], needed):
-            if placed not in self._values:
-                self._values[placed] = self._lower(placed)
-        return self._values[root]
-
-    def _lower(self, placed: Placed) -> Value:
-        term, operation = placed.term, placed.term.operation
-        if term in self._kept:
-            return self._read(placed, term.type.carrier)
-        if term in self.folded:
-            return self.folded[term]
-        if operation is LITERAL:
-            return Value(Node("constant", (), term.type.carrier, term.detail))
-        if operation is SCALAR:
-            passed = FLOAT64 if term.type.is_float else INT64
-            return Value(Node("scalar", (), passed, self._scalars[term])).to(term.type.carrier)
-        args = [self._values[arg] for arg in placed.args]
-        if isinstance(operation, Elementwise):
-            if _is_cast(term) and term.args[0].type is term.type:
-                args = [self._about_to_round(placed.args[0])]
-            return operation.lowering(*args, **dict(term.detail))
-        return args[0] if args else self._read(placed, term.type).to(term.type.carrier)
-
-    def _read(self, placed: Placed, element: ElementType) -> Value:
-        use = Use(self._buffer_of(placed.term), placed.axes)
-        return argument(self.reads.setdefault(use, len(self.reads)), element)
-
-    def _about_to_round(self, placed: Placed) -> Value:
-        """A value that will be rounded to its 16-bit type, which may be cheaper or more exact."""
-        while placed.term.operation in (BROADCAST, REINDEX) and placed.term not in self._kept:
-            (placed,) = placed.args
-        term, operation = placed.term, placed.term.operation
-        if (
-            isinstance(operation, Elementwise)
-            and operation.narrow_lowering
-            and term not in self._kept
-            and term.type.carrier is not term.type
-            and all(arg.operation is INPUT or _is_cast(arg) for arg in map(under_views, term.args))
-        ):
-            args = map(self.carried, placed.args)
-            return operation.narrow_lowering(*args, term.type, **dict(term.detail))
-        return self.carried(placed)
+    def _broadcast(self, arg: Term) -> Placed:
+        if not arg.shape or (self.is_flat and is_uniform(arg)):
+            return Placed(arg, (Subscript(),) * len(arg.shape))
+        if arg.shape == self.term.shape:
+            return Placed(arg, self.subscripts, self.is_flat)
+        stretch = indexing.broadcasting(arg.shape, len(self.term.shape))
+        return Placed(arg, indexing.compose(stretch, self.subscripts))
 
 
 def whole(term: Term) -> Placed:
     """A term that has the loop nest's shape."""
-    return Placed(term, tuple(range(len(term.shape))))
+    return Placed(term, indexing.identity(term.shape))
 
 
-def under_views(term: Term) -> Term:
-    """The term whose elements `term` only repeats or moves."""
-    while term.operation in (BROADCAST, REINDEX):
-        (term,) = term.args
-    return term
+def is_uniform(term: Term) -> bool:
+    return under_views(term).size == 1
 
 
-def _is_cast(term: Term) -> bool:
-    return term.operation.name == "cast"
+class Lowering:
+    """Lowers the terms of one stage, and collects the buffers and scalars that they read.
+
+    `buffer_of` gives the number and the buffer of an input, an index, or a term in `stored`, which
+    an earlier stage wrote. The stage's own reductions and scans are put in `folded`.
+    """
+
+    def __init__(
+        self, buffer_of: Callable[[Term], tuple[int, Buffer]], stored: Container[Term]
+    ) -> None:
+        self.reads: dict[Use, int] = {}
+        self.scalars: dict[Term, int] = {}
+        self.folded: dict[Term, Value] = {}
+        self._buffer_of, self._stored = buffer_of, stored
+        self._values: dict[Placed, Value] = {}
+
+    def value(self, placed: Placed, element: ElementType) -> Value:
+        """A term as `element`, which is its own type or that type's carrier."""
+        if element.carrier is element:
+            return self.carried(placed)
+        return self._about_to_round(placed).to(element)
+
+    def carried(self, root: Placed) -> Value:
+        """A term in its carrier type."""
+        args: dict[Placed, list[Placed]] = {}
+
+        def needed(placed: Placed) -> list[Placed]:
+            if placed in self._values or placed.term in self._stored:
+                return []
+            args[placed] = placed.args
+            return args[placed]
+
+        for placed in postorder([root], needed):
+            if placed not in self._values:
+                operands = [self._values[arg] for arg in args.get(placed, ())]
+                self._values[placed] = self._lower(placed, operands)
+        return self._values[root]
+
+    def _lower(self, placed: Placed, args: list[Value]) -> Value:
+        term = placed.term
+        if term in self._stored or type(term) in (Input, Index):
+            number, buffer = self._buffer_of(term)
+            use = Use(number, placed.subscripts, "flat" if placed.is_flat else "element")
+            return self._read(use, buffer.type).to(term.type.carrier)
+        if term in self.folded:
+            return self.folded[term]
+        if isinstance(term, Apply):
+            if term.name == "cast" and term.args[0].type is term.type:
+                args = [self._about_to_round(placed.args[0])]
+            return _lowered(term.operation.lowering, term.options, *[arg.node for arg in args])
+        if type(term) is Literal:
+            return Value(Node("constant", (), term.type.carrier, term.detail))
+        if type(term) in (Scalar, Size):
+            passed = FLOAT64 if term.type.is_float else INT64
+            number = self.scalars.setdefault(term, len(self.scalars))
+            return Value(Node("scalar", (), passed, number)).to(term.type.carrier)
+        if type(term) is Gather:
+            return self._gathered(under_views(term.args[0]), *args)
+        if term.is_pointwise or type(term) in (View, Reshape):
+            return args[0]
+        raise TypeError(f"cannot lower a term of kind {term.name}")
+
+    def _gathered(self, table: Term, index: Value, size: Value) -> Value:
+        number, buffer = self._buffer_of(table)
+        start = self._read(Use(number, (), "address"), INT64)
+        address = start + clamp(index, 0, size - 1) * buffer.type.itemsize
+        return Value(Node("fetch", (address.node,), buffer.type)).to(table.type.carrier)
+
+    def _read(self, use: Use, element: ElementType) -> Value:
+        return argument(self.reads.setdefault(use, len(self.reads)), element)
+
+    def _about_to_round(self, placed: Placed) -> Value:
+        """A value that will be rounded to its 16-bit type, which may be cheaper or more exact."""
+        while type(placed.term) in (View, Reshape) and placed.term not in self._stored:
+            (placed,) = placed.args
+        term = placed.term
+        if (
+            isinstance(term, Apply)
+            and term.operation.narrow_lowering
+            and term not in self._stored
+            and term.type.carrier is not term.type
+            and all(arg.name in ("input", "cast") for arg in map(under_views, term.args))
+        ):
+            args = map(self.carried, placed.args)
+            return term.operation.narrow_lowering(*args, term.type, **dict(term.options))
+        return self.carried(placed)
+
+
+@lru_cache(maxsize=2048)
+def _lowered(lowering: Callable[..., Value], options: Options, *args: Node) -> Any:
+    """Cached, since the steps of a Python loop lower to the same nodes."""
+    return lowering(*map(Value, args), **dict(options))

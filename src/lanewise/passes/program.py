@@ -1,4 +1,4 @@
-"""A program: the loops that compute a graph, and the buffers between them. It has no shapes."""
+"""A program: the loops that compute a graph, and the buffers between them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from lanewise.graph.graph import Order
+from lanewise.graph.indexing import IndexMap, Shape
+from lanewise.graph.terms import Term
 from lanewise.ir.node import Node, postorder
-from lanewise.types.element import ElementType
-
-Axes = tuple[int | None, ...]
-"""For each axis of an array, the loop axis that runs along it; None if it has length 1."""
+from lanewise.types.element import INT64, ElementType
 
 
 class Buffer(NamedTuple):
@@ -18,17 +18,20 @@ class Buffer(NamedTuple):
 
     role: Literal["input", "output", "temporary", "index"]
     type: ElementType
-    term: int
-    """The position in the graph of a term that has this buffer's shape."""
+    shape: Shape
     number: int = 0
-    """Which of the call's arrays an input is, or which of the graph's outputs an output is."""
+    """Which of the call's arrays an input is. It is written too, if that array is a target."""
+    order: Order | None = None
+    """The order in memory that it must have, if any."""
 
 
 class Use(NamedTuple):
     """One way in which a loop walks a buffer."""
 
     buffer: int
-    axes: Axes
+    subscripts: IndexMap
+    way: Literal["element", "flat", "address"] = "element"
+    """"flat" has one subscript, into a buffer in C order. "address" gives where that starts."""
 
 
 @dataclass(frozen=True)
@@ -106,14 +109,16 @@ class Stage:
     not move along the folded axes.
     """
 
-    domain: int
-    """The position in the graph of a term that has the loop nest's shape."""
+    shape: Shape
     reads: tuple[Use, ...]
     writes: tuple[Use, ...]
     values: tuple[Node, ...]
     fold: Fold | None = None
     sweep: Sweep | None = None
-    parked: Node | None = None
+    scalars: tuple[Term, ...] = ()
+    """What the nodes' "scalar" leaves stand for. Each stage numbers its own, so alike stages share
+    their compiled loop."""
+    spilled: Node | None = None
     """A value of each position that a reduction leaves in its last read. Only a device sets it."""
 
 
@@ -121,3 +126,13 @@ class Stage:
 class Program:
     buffers: tuple[Buffer, ...]
     stages: tuple[Stage, ...]
+    outputs: tuple[int, ...]
+    """The buffer of each new output."""
+
+    def kind(self, use: Use) -> Buffer:
+        """The buffer as a loop sees it."""
+        return Buffer("index", INT64, ()) if use.way == "address" else self.buffers[use.buffer]
+
+
+def c_order(shape: Shape) -> Order:
+    return tuple(reversed(range(len(shape))))

@@ -65,10 +65,15 @@ def _fields_are_in_place() -> bool:
         ArrayField.BASE: id(array.base),
         ArrayField.DTYPE: id(array.dtype),
     }
-    return all(
-        c_ssize_t.from_address(id(array) + HEADER + field * WORD).value == value
-        for field, value in expected.items()
-    ) and all(
-        ctypes.c_double.from_address(id(number) + HEADER).value == number
-        for number in (0.1, np.float64(0.1))
+    itemsize = id(array.dtype) + HEADER + ArrayField.ITEMSIZE_IN_DTYPE * WORD
+    return (
+        c_ssize_t.from_address(itemsize).value == array.itemsize
+        and all(
+            c_ssize_t.from_address(id(array) + HEADER + field * WORD).value == value
+            for field, value in expected.items()
+        )
+        and all(
+            ctypes.c_double.from_address(id(number) + HEADER).value == number
+            for number in (0.1, np.float64(0.1))
+        )
     )

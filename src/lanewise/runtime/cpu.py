@@ -8,15 +8,16 @@ from typing import NamedTuple, Protocol
 
 from lanewise.codegen.builder import Module
 from lanewise.passes.program import Program
-from lanewise.runtime.fold_steps import fold_steps
+from lanewise.runtime.block_loop import BlockLoop, block_table
 from lanewise.runtime.jit import MachineCode, host_target, translate
-from lanewise.runtime.layout import Layout
-from lanewise.runtime.map_steps import map_steps
-from lanewise.runtime.plan import PlacedStage
 from lanewise.runtime.pool import Step, executable
-from lanewise.runtime.reuse import with_reuse
-from lanewise.runtime.row_blocks import BlockLoop, Blocks, in_blocks
 from lanewise.runtime.words import Words
+from lanewise.schedule.fold_steps import fold_steps
+from lanewise.schedule.layout import Layout
+from lanewise.schedule.map_steps import map_steps
+from lanewise.schedule.plan import PlacedStage
+from lanewise.schedule.row_blocks import Blocks, in_blocks
+from lanewise.schedule.spills import with_spills
 
 
 class Loop(Hashable, Protocol):
@@ -51,19 +52,26 @@ class Cpu:
                 else map_steps(host_target(), program, placed)
             )
             return [
-                Step(address(loop), Words(table), units, grain, round(nanoseconds))
+                Step(
+                    address(loop),
+                    Words(table),
+                    units,
+                    grain,
+                    placed.first_scalar,
+                    round(nanoseconds),
+                )
                 for loop, table, units, grain, nanoseconds in calls
             ]
 
         steps = []
-        for part in in_blocks(program, with_reuse(program, stages)):
+        for part in in_blocks(program, with_spills(program, stages)):
             if not isinstance(part, Blocks):
                 steps += steps_of(part, layouts)
                 continue
             inner = [step for placed in part.stages for step in steps_of(placed, None)]
             nanoseconds = part.blocks * sum(step.nanoseconds for step in inner)
-            table = part.table(inner, len(program.buffers))
-            steps.append(Step(address(BlockLoop()), table, part.blocks, 1, nanoseconds))
+            table = block_table(part, inner, len(program.buffers))
+            steps.append(Step(address(BlockLoop()), table, part.blocks, 1, 0, nanoseconds))
         return Executable(executable(steps, keep=compiled), tuple(compiled))
 
     def describe(self, executable: Executable, form: str) -> str:

@@ -12,10 +12,10 @@ from typing import Any
 from lanewise.codegen.builder import Module
 from lanewise.locking import LOCK
 from lanewise.runtime.abi import capsule_pointer, checked_numpy_api, python_function
-from lanewise.runtime.entries.fingerprint import FINGERPRINT_EXPORTS, define_fingerprints
+from lanewise.runtime.entries.arrays import ARRAY_EXPORTS, define_array_tests
+from lanewise.runtime.entries.interpreter import INTERPRETER_EXPORTS, define_interpreter
 from lanewise.runtime.entries.launch import LAUNCH_EXPORTS, define_launch
-from lanewise.runtime.entries.objects import define_data_of
-from lanewise.runtime.entries.replay import REPLAY_EXPORTS, define_replay
+from lanewise.runtime.entries.segment import SEGMENT_EXPORTS, define_run_segment
 from lanewise.runtime.jit import MachineCode, host_target
 from lanewise.runtime.pool import Shared, define_pool
 from lanewise.runtime.recycling import (
@@ -27,8 +27,8 @@ from lanewise.runtime.recycling import (
 from lanewise.runtime.system import after_fork
 from lanewise.runtime.threads import SHARED
 
-_ENTRIES = LAUNCH_EXPORTS + FINGERPRINT_EXPORTS + REPLAY_EXPORTS
-_NUMPY_API_SLOTS = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94}
+_ENTRIES = LAUNCH_EXPORTS + ARRAY_EXPORTS + SEGMENT_EXPORTS + INTERPRETER_EXPORTS
+_NUMPY_API_SLOTS = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
 _SET_HANDLER_SLOT, _DEFAULT_HANDLER_SLOT = 304, 306
 _HANDLER_CAPSULE = b"mem_handler"
 _METH_FASTCALL_KEYWORDS = 0x82
@@ -52,10 +52,10 @@ class Native:
         module = Module()
         module.declare_external("lanewise_shared")
         define_pool(module, host_target())
-        define_data_of(module)
         define_launch(module, host_target())
-        define_fingerprints(module)
-        define_replay(module, host_target())
+        define_array_tests(module)
+        define_run_segment(module)
+        define_interpreter(module, host_target())
         define_recycling(module, default)
         imports = {name: api[slot] for name, slot in _NUMPY_API_SLOTS.items()}
         imports["lanewise_shared"] = ctypes.addressof(SHARED)
@@ -72,6 +72,7 @@ class Native:
         )
         self.launch = self.bind("launch")
         self.address_of = self.bind("address_of")
+        self.are_apart = self.bind("are_apart")
         self.swap_float_mode = self.bind("swap_float_mode")
 
         self._handler = recycling_handler(default, self._code.addresses)

@@ -40,6 +40,7 @@ class Step(NamedTuple):
     units: int
     grain: int
     """Ranges start at multiples of this."""
+    first_scalar: int
     nanoseconds: int
     """A rough estimate of the whole, on one thread."""
 
@@ -56,8 +57,8 @@ def per_unit(whole: Words) -> Words | None:
     _, *steps = whole.items[1].items
     if len(steps) != 1:
         return None
-    function, table, units, grain, picoseconds = steps[0].items
-    return _executable([(function, table, 1, grain, picoseconds // units)], whole)
+    function, table, units, grain, first_scalar, picoseconds = steps[0].items
+    return _executable([(function, table, 1, grain, first_scalar, picoseconds // units)], whole)
 
 
 def _executable(steps: Sequence[tuple[Any, ...]], keep: Any) -> Words:
@@ -124,9 +125,10 @@ def _peek(address: Register) -> Register:
     return address.function.emit("i64", f"load atomic i64, {address} seq_cst, align 8")
 
 
-def _call_loop(step: Register, addresses: Register, scalars: Register, *span: Register) -> None:
+def call_loop(step: Register, addresses: Register, scalars: Register, *span: Register) -> None:
     loop, table = step.pointer(_STEP["function"]), step.pointer(_STEP["table"])
-    step.function.call("void", loop, table, addresses, scalars, *span)
+    own_scalars = scalars.word(step[_STEP["first_scalar"]])
+    step.function.call("void", loop, table, addresses, own_scalars, *span)
 
 
 def _ceiling(total: Register, parts: Register, grain: Register) -> Register:
@@ -144,7 +146,7 @@ def _take_chunks(function: Function, target: Target) -> None:
             begin = _atomic("add", part, chunk)
             chunks.continue_if(begin < part[1])
             fields = (job.pointer(field) for field in (_Job.STEP, _Job.ADDRESSES, _Job.SCALARS))
-            _call_loop(*fields, begin, (begin + chunk).min(part[1]))
+            call_loop(*fields, begin, (begin + chunk).min(part[1]))
     target.set_float_mode(mode)
 
 
@@ -222,7 +224,7 @@ def _run(function: Function, target: Target) -> None:
         mode = target.use_default_float_mode(function)
         with each(table.pointer(1)) as (_, step):
             units = step[_STEP["units"]] * scale
-            _call_loop(step, addresses, scalars, function.operand(0), units)
+            call_loop(step, addresses, scalars, function.operand(0), units)
         target.set_float_mode(mode)
         function.return_(0)
 

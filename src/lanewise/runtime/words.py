@@ -22,6 +22,11 @@ class Words:
         self.address = self._words.buffer_info()[0]
 
 
+def owner(table: Words) -> tuple[int, Words]:
+    """A table as an entry point's state holds it."""
+    return table.address, table
+
+
 def counted(items: Sequence[int | Words]) -> Words:
     """A table that starts with its length, for `each` to walk."""
     return Words([len(items), *items])

@@ -1,1 +1,1 @@
-"""Tracing: running a Python function on stand-ins for arrays, to record what it computes."""
+"""Tracing: running a Python function on stand-ins, and recording what it reads and computes."""

@@ -1,351 +1,239 @@
-"""`Tracer`, the stand-in for an array, and how operations apply to it."""
+"""Tracing one call from start to end: its arguments, its body, and its result."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, NoReturn
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
 
 import numpy as np
 
+from lanewise.graph.context import CURRENT, Unsupported
+from lanewise.graph.expr import Expr, operand
+from lanewise.graph.terms import CallInfo, Scalar, Term, literal
 from lanewise.locking import load
-from lanewise.trace.context import Trace
-from lanewise.trace.errors import TraceError, refusal
-from lanewise.trace.inference import broadcast_shapes, resolve_types
-from lanewise.trace.term import (
-    BROADCAST,
-    ELEMENTWISE,
-    REINDEX,
-    Elementwise,
-    Options,
-    Shape,
-    Term,
-)
-from lanewise.trace.varying import number_type
-from lanewise.types.element import BOOL, FLOAT64, ElementType, element_type
-from lanewise.types.promotion import (
-    ARRAY,
-    PYTHON_SCALAR,
-    PYTHON_TYPES,
-    ZERO_DIMENSIONAL,
-    OperandType,
-    Promotion,
-    is_same_kind_cast,
-)
+from lanewise.ops import movement
+from lanewise.runtime.entries.interpreter import Opcode
+from lanewise.runtime.native import default_float_mode
+from lanewise.trace import calls
+from lanewise.trace.effects import Effects, Log, NotPlain, Operands
+from lanewise.trace.library import cpu
+from lanewise.trace.memory import Memory, Output
+from lanewise.trace.modes import FLOAT_ERRORS
+from lanewise.trace.numpy import NUMPY
+from lanewise.trace.packages import is_trusted, module_of
+from lanewise.trace.proxy import Need, is_proxy
+from lanewise.trace.sources import History, Sources
+from lanewise.trace.stand_in import StandIn, new_array, order_of
+from lanewise.trace.state import ACTIVE, Arguments, Keywords, Trace
+from lanewise.trace.tape import Held, argument, constant
+from lanewise.trace.tree import leaves, map_leaves
+from lanewise.trace.values import is_immutable
+from lanewise.trace.varying import Varying, pinned
+from lanewise.types.element import BOOL, ElementType
 
-Binary = Callable[["Tracer", Any], "Tracer"]
-_POWER_SHORTCUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal"}
-_operand_type = cache(OperandType)
-_NUMPY_SPELLINGS = "lanewise.interop.numpy_spellings"
+_LONGEST_STACK = 256
 
 
-def _unary(name: str) -> Callable[[Tracer], Tracer]:
-    return lambda self: apply(ELEMENTWISE[name], (self,))
+class Body:
+    """What is traced."""
+
+    name: str
+
+    def start(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Any:
+        """As the whole of a call."""
+        raise NotImplementedError
+
+    def inline(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Any:
+        """Within another body."""
+        raise NotImplementedError
 
 
-def _binary(name: str) -> Binary:
-    return lambda self, other: apply(ELEMENTWISE[name], (self, other))
+class Tracer(Trace):
+    def __init__(self, name: str, history: History, log: Log) -> None:
+        super().__init__(name)
+        self.host = self.library = NUMPY
+        self.sources, self.memory = Sources(self, history), Memory(self)
+        self.effects = Effects(self, log)
+        self._literals: dict[int, Any] = {}
 
+    def run(self, body: Body, args: Arguments, kwargs: Keywords) -> Any:
+        """The call's result. The tape then has the steps that give it again, or a reason."""
+        tokens = ACTIVE.set(self), CURRENT.set(self)
+        try:
+            with default_float_mode():
+                try:
+                    returned = body.start(self, *self._arguments(args, kwargs))
+                    if self.refused:
+                        raise self.refused
+                except BaseException as error:
+                    self._after_error(error)
+                    raise
+                return self._deliver(returned)
+        finally:
+            ACTIVE.reset(tokens[0])
+            CURRENT.reset(tokens[1])
 
-def _power(base: Tracer, exponent: Any) -> Tracer:
-    kind = number_type(exponent)
-    if kind is int and exponent == 2 and type(base.trace.promotion) is Promotion:
-        return apply(ELEMENTWISE["square"], (base,))
-    for degree, name in _POWER_SHORTCUTS.items() if kind in (int, float) else ():
-        if base.type.is_float and exponent == degree:
-            return apply(ELEMENTWISE[name], (base,))
-    return apply(ELEMENTWISE["pow"], (base, exponent))
+    def release(self) -> None:
+        """Break the cycles among its parts, so that the call's arrays are freed at once."""
+        self.memory.release()
+        vars(self.sources).clear()
+        vars(self).clear()
 
+    def _arguments(self, args: Arguments, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+        self.tape.add(Opcode.ARGUMENTS, tuple(kwargs) or None, detail=len(args))
+        names = [*range(len(args)), *kwargs]
+        given = [
+            self.sources.note(Held(argument(i), value, ("argument", name)))
+            for i, (name, value) in enumerate(zip(names, (*args, *kwargs.values()), strict=True))
+        ]
+        return tuple(given[: len(args)]), dict(zip(kwargs, given[len(args) :], strict=True))
 
-def _three_forms(name: str, forward: Binary | None = None) -> tuple[Binary, Binary, Binary]:
-    """The plain, reflected and in-place methods of an operator."""
-    plain = forward or _binary(name)
+    def _after_error(self, error: BaseException) -> None:
+        """Updates that came before an error in the body are kept, as they would be without us."""
+        self.tape.discard("it raises")
+        if not (self.cancels_writes or self.is_direct):
+            self.memory.finish((), ())
 
-    def reflected(self: Tracer, other: Any) -> Tracer:
-        return apply(ELEMENTWISE[name], (other, self))
+    def _deliver(self, returned: Any) -> Any:
+        tape, memory = self.tape, self.memory
+        if self.modes.changed():
+            tape.discard("it leaves a setting changed")
+        try:
+            operands = Operands(self, [returned], is_result=True)
+        except NotPlain:
+            tape.discard("it returns an object that cannot be made again")
+            operands = None
+        if operands is None or (tape.reason and self.effects.has_escaped):
+            # Closures and generators may hold stand-ins that nothing can replace.
+            for storage in memory.live:
+                if storage.selection:
+                    storage.selection.resolve(self, storage)
+            memory.finish(memory.live, ())
+            return None if memory.rehearsal is not None else self.effects.escape(returned)
 
-    def in_place(self: Tracer, other: Any) -> Tracer:
-        result = plain(self, other)
-        return result if self.is_immutable_scalar else self.assign(result)
+        parts = [part for proxy in operands.proxies for part in proxy.parts(self)]
+        users = [x.storage for x in parts]
+        alone = [
+            x
+            for x in parts
+            if x.is_small_part and not x.storage.is_callers and users.count(x.storage) == 1
+        ]
+        apart = {id(x) for x in alone}
+        extra = [(x.dialect, Output(x.term, order_of(x.lengths, [x]))) for x in alone]
+        helds = memory.finish([x.storage for x in parts if id(x) not in apart], extra)
+        if memory.rehearsal is not None:
+            return None
+        for x, held in zip(alone, helds, strict=True):
+            x.become(self, held)
+        for x in parts:
+            memory.make_dynamic(x.storage)
+        operands.realise(Need.MEMORY)
+        (ref,), (value,) = operands.refs(), operands.values()
+        tape.add(Opcode.RETURN, ref)
+        return value
 
-    return plain, reflected, in_place
+    # Calls.
 
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return calls.resolve(self, function, args, kwargs)()
 
-def _refused(problem: str, advice: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise refusal(problem, advice)
+    def step_into(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        return self.twin(function, len(args))(*args, **kwargs)
 
-    return refuse
-
-
-class Tracer:
-    """An array whose elements are not known yet. An in-place update replaces its term."""
-
-    __slots__ = ("is_array", "is_shared", "is_weak", "term", "trace")
-    __array_priority__ = 10_000
-
-    def __init__(self, trace: Trace, term: Term) -> None:
-        self.trace = trace
-        self.term = term
-        self.is_array = False  # Whether it is an array even if 0-d, as a ufunc's result is not.
-        self.is_shared = False  # Whether another tracer is a view of the same memory.
-        self.is_weak = False  # Whether it promotes as a Python scalar.
-        trace.live_tracers += 1
-
-    def __del__(self) -> None:
-        self.trace.live_tracers -= 1
-
-    def __repr__(self) -> str:
-        return f"<traced {self.type} array of shape {self.shape}>"
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        """So that `isinstance(x, np.ndarray)` takes the branch that it would on a real array."""
-        return self.trace.dialect.array_class
-
-    @property
-    def type(self) -> ElementType:
-        return self.term.type
-
-    @property
-    def shape(self) -> Shape:
-        self.trace.has_read_shape = True
-        return self.term.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.term.shape)
-
-    @property
-    def is_immutable_scalar(self) -> bool:
-        """NumPy gives 0-d results as scalars, which `+=` replaces instead of updating."""
-        return not (self.ndim or self.is_array) and type(self.trace.promotion) is Promotion
-
-    def as_array(self, is_array: bool = True) -> Tracer:
-        self.is_array = is_array
-        return self
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
-
-    def to(self, *args: Any, **kwargs: Any) -> Tracer:
-        """A new tracer of an `ElementType`; unlike `cast`, it does not round to the type it has.
-
-        With other arguments this is the array library's own `to`.
-        """
-        if args and type(args[0]) is ElementType:
-            return Tracer(self.trace, convert(self.trace, self.term, args[0]))
-        converted: Tracer = self.__getattr__("to")(*args, **kwargs)
-        return converted
-
-    def broadcast_to(self, shape: Shape) -> Tracer:
-        if broadcast_shapes("broadcast_to", (self.term.shape, shape)) != shape:
-            raise ValueError(f"cannot broadcast shape {self.shape} to {shape}")
-        if shape == self.term.shape:
-            return Tracer(self.trace, self.term)
-        return Tracer(self.trace, self.trace.term(BROADCAST, (self.term,), self.type, shape))
-
-    def reindex(self, sources: Sequence[int | None]) -> Tracer:
-        """Axis i of the result is axis `sources[i]` of this, or new if that is None."""
-        shape = tuple(1 if axis is None else self.shape[axis] for axis in sources)
-        term = self.trace.term(REINDEX, (self.term,), self.type, shape, tuple(sources))
-        return Tracer(self.trace, term)
-
-    def assign(self, value: Tracer, name: str = "in-place update") -> Tracer:
-        """Overwrite this array with `value`, by the rules of a ufunc's `out`."""
-        if self.is_shared:
-            raise refusal(
-                "this array shares memory with a view, so a kernel cannot update it",
-                "Update a `.copy()`, or write `x = x + y`.",
+    def twin(self, function: FunctionType, positional: int) -> Callable[..., Any]:
+        rewriting, sources = load("lanewise.trace.rewriting"), self.sources
+        held = sources.held(function)
+        if not held and rewriting.is_twin(function.__code__):
+            return function
+        held, module = held or sources.register(function), module_of(function)
+        if module == "numpy._core._ufunc_config":  # `np.errstate` as a decorator.
+            self.modes.watch(FLOAT_ERRORS)
+        if not (held.is_constant and is_trusted(module)):
+            sources.attribute(held, "__code__")
+        if not held.is_constant:
+            self.tape.read(
+                Opcode.IS,
+                self.tape.read(Opcode.ATTRIBUTE, held.ref, "__globals__"),
+                function.__globals__,
             )
-        if not is_same_kind_cast(value.type, self.type):
-            raise TypeError(f"{name}: cannot write a {value.type} result to a {self.type} array")
-        shape = self.term.shape
-        if broadcast_shapes(name, (value.term.shape, shape)) != shape:
-            raise ValueError(
-                f"{name}: cannot write a result of shape {value.shape} "
-                f"to an array of shape {self.shape}"
-            )
-        new = value.to(self.type).broadcast_to(shape).term
-        self.term = self.trace.dialect.overwrite(self.term, new)
-        return self
+        sources.enter_closure(held)
+        code, literals = rewriting.twin_of(function.__code__)
+        self._literals |= literals
 
-    __add__, __radd__, __iadd__ = _three_forms("add")
-    __sub__, __rsub__, __isub__ = _three_forms("subtract")
-    __mul__, __rmul__, __imul__ = _three_forms("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _three_forms("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _three_forms("floor_divide")
-    __mod__, __rmod__, __imod__ = _three_forms("remainder")
-    __pow__, __rpow__, __ipow__ = _three_forms("pow", _power)
-    __and__, __rand__, __iand__ = _three_forms("bitwise_and")
-    __or__, __ror__, __ior__ = _three_forms("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _three_forms("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _three_forms("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _three_forms("bitwise_right_shift")
-    __lt__ = _binary("less")
-    __le__ = _binary("less_equal")
-    __gt__ = _binary("greater")
-    __ge__ = _binary("greater_equal")
-    __eq__ = _binary("equal")  # type: ignore[assignment]
-    __ne__ = _binary("not_equal")  # type: ignore[assignment]
-    __neg__ = _unary("negative")
-    __pos__ = _unary("positive")
-    __abs__ = _unary("abs")
-    __invert__ = _unary("bitwise_invert")
+        def defaults(name: str, are_used: bool) -> Any:
+            if not are_used:
+                return None
+            if held.is_constant and is_trusted(module) and name == "__defaults__":
+                return sources.note(constant(function.__defaults__))
+            return sources.contents(sources.attribute(held, name))
 
-    def __divmod__(self, other: Any) -> tuple[Tracer, Tracer]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> tuple[Tracer, Tracer]:
-        return other // self, other % self
-
-    __bool__ = _refused(
-        "an array's values are not known while a kernel is traced, so it has no truth value",
-        "Write `np.where(condition, a, b)` for `if`, and `&`, `|`, `~` for `and`, `or`, `not`.",
-    )
-    __float__ = __int__ = __index__ = __complex__ = __round__ = __trunc__ = _refused(
-        "an array in a kernel cannot become a Python number",
-        "Use the array function, such as `np.exp(x)` for `math.exp(x)`, or `x.astype(...)`.",
-    )
-    __array__ = _refused(
-        "an array in a kernel cannot become a NumPy array",
-        "Drop the `np.asarray` or `np.array`. If it indexes a captured array, or is stored in "
-        "one, pass that as an argument.",
-    )
-    __iter__ = __contains__ = _refused(
-        "a kernel cannot iterate over an array",
-        "Pass its parts as separate arguments, or use a reduction such as `x.sum(axis=0)`.",
-    )
-    __matmul__ = __rmatmul__ = _refused(
-        "a kernel cannot multiply matrices", "Do that outside, and pass the product in."
-    )
-
-    def __getitem__(self, index: Any) -> Any:
-        return load("lanewise.interop.indexing").read(self, index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        load("lanewise.interop.indexing").write(self, index, value)
-
-    def __copy__(self) -> Tracer:
-        return Tracer(self.trace, self.term).as_array(self.is_array)
-
-    def __deepcopy__(self, memo: Any) -> Tracer:
-        return self.__copy__()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return load(self.trace.dialect.spellings).attribute(self, name)
-
-    def __array_namespace__(self, api_version: str | None = None) -> Any:
-        return load(self.trace.dialect.array_class.__module__.partition(".")[0])
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return load(_NUMPY_SPELLINGS).ufunc(ufunc, method, args, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return load(_NUMPY_SPELLINGS).function(function, args, kwargs)
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        return load("lanewise.interop.torch_spellings").function(function, args, kwargs)
-
-
-_OPERAND_KINDS = {Tracer, *PYTHON_TYPES}
-
-
-def trace_of(operands: Sequence[Any]) -> Trace:
-    """The trace that the tracers among `operands` belong to."""
-    traces = {operand.trace for operand in operands if type(operand) is Tracer}
-    trace = traces.pop()
-    if traces or trace.finished:
-        raise refusal(
-            "a traced array was kept and used outside the kernel call that made it",
-            "Return it from the kernel instead.",
+        given = defaults("__defaults__", positional < code.co_argcount)
+        twin = FunctionType(
+            code, function.__globals__, function.__name__, given, function.__closure__
         )
-    return trace
+        twin.__kwdefaults__ = defaults("__kwdefaults__", code.co_kwonlyargcount > 0)
+        twin.__qualname__ = function.__qualname__
+        return twin
 
+    # What the code that builds terms asks for.
 
-def as_tracer(trace: Trace, value: Any) -> Tracer:
-    """`value` as an array: a Python number gets its default type, and an array is captured."""
-    if type(value) is Tracer:
-        return value
-    if weak := PYTHON_TYPES.get(number_type(value)):
-        return Tracer(trace, trace.number(value, trace.promotion.common([weak])))
-    if isinstance(value, np.generic) and value.dtype.kind in "biufV":
-        return Tracer(trace, trace.number(value.item(), element_type(value.dtype)))
-    return Tracer(trace, trace.capture(value))
+    def number(self, number: Any, element: ElementType) -> Term:
+        if type(number) is Varying:
+            return Scalar((), element, (), Held(number.held.ref, number.held.value))
+        if self.numbers_are_literals or (
+            id(number) in self._literals and not self.sources.has_value(number)
+        ):
+            return literal(number.item() if isinstance(number, np.generic) else number, element)
+        kind = bool if element is BOOL else float if element.is_float else int
+        return Scalar((), element, (), constant(kind(number)))
 
+    def array(self, value: Any) -> Term:
+        items = leaves(value := pinned(value))
+        if type(value) in (list, tuple) and any(type(item) in (Expr, Varying) for item in items):
+            if len(items) > _LONGEST_STACK:
+                given = map_leaves(
+                    lambda x: new_array(self, self.library, x.term, None) if type(x) is Expr else x,
+                    value,
+                )
+                return self.effects.call(np.asarray, (given,), {}, is_ours=True).term  # type: ignore[no-any-return]
+            return movement.stack([operand(item) for item in value], 0).term
+        if not all(map(is_immutable, items)):
+            kind = next(x.kind if is_proxy(x) else type(x) for x in items if not is_immutable(x))
+            raise TypeError(f"{kind.__name__} is not an array")
+        return self.memory.constant_leaf(self.library, self.library.from_list(value))
 
-def apply(
-    operation: Elementwise,
-    operands: Sequence[Any],
-    options: Options = (),
-    dtype: ElementType | None = None,
-) -> Tracer:
-    """Promote and broadcast `operands`, one of which is a tracer, and record `operation`."""
-    trace = trace_of(operands)
-    kinds = set(map(type, operands))
-    if not kinds <= _OPERAND_KINDS:
-        operands = [_as_operand(trace, operation, *numbered) for numbered in enumerate(operands)]
-    given = tuple(map(operand_type, operands))
-    elements, result = resolve_types(operation, trace.promotion, given, options, dtype)
-    if result is BOOL and kinds != {Tracer}:
-        operands, elements = _compared_exactly(trace, operands, elements)
-    args, shapes = [], []
-    for operand, element in zip(operands, elements, strict=True):
-        if type(operand) is Tracer:
-            args.append(convert(trace, operand.term, element))
-            shapes.append(operand.term.shape)
-        else:
-            args.append(trace.number(operand, element))
-    shape = shapes[0] if len(shapes) == 1 else broadcast_shapes(operation.name, tuple(shapes))
-    tracer = Tracer(trace, trace.term(operation, tuple(args), result, shape, options))
-    tracer.is_weak = not shape and all(strength == PYTHON_SCALAR for _, strength in given)
-    return tracer
+    def holds(self, condition: Term) -> bool:
+        if self.library.is_lazy:
+            raise Unsupported
+        held = self.memory.compute(self.library, Output(condition, (), self.library.has_scalars))
+        if not self.library.has_scalars:
+            held = self.effects.converted(bool, held)
+        self.tape.guard(Opcode.IS, held, held.value)
+        return bool(held.value)
 
+    def require(self, holds: Term | bool, value: Any, complaint: Callable[[str], str]) -> None:
+        library = self.library
+        if holds is True or not self.is_direct or library.is_lazy or library.device is not cpu():
+            return
+        if holds is False:
+            raise ValueError(f"{self.name}: {complaint(str(value))}")
+        if not movement.holds(Expr(holds)):
+            found, culprits = (
+                library.to_numpy(self.memory.compute(library, Output(term)).value)
+                for term in (holds, operand(value).broadcast_to(holds.shape).term)
+            )
+            index = tuple(map(int, np.unravel_index(np.argmin(found), found.shape)))
+            place = f" at index {index}" if index else ""
+            raise ValueError(f"{self.name}: {complaint(f'{culprits[index]!s}{place}')}")
 
-def convert(trace: Trace, term: Term, element: ElementType) -> Term:
-    return term if term.type is element else _cast(trace, term, element)
-
-
-def _cast(trace: Trace, term: Term, element: ElementType) -> Term:
-    return trace.term(ELEMENTWISE["cast"], (term,), element, term.shape, (("dtype", element),))
-
-
-def operand_type(operand: Any) -> OperandType:
-    """The type and strength of a tracer or a Python number."""
-    if type(operand) is not Tracer:
-        return PYTHON_TYPES[number_type(operand)]
-    strength = ARRAY if operand.term.shape else ZERO_DIMENSIONAL
-    return _operand_type(operand.term.type, PYTHON_SCALAR if operand.is_weak else strength)
-
-
-def _as_operand(trace: Trace, operation: Elementwise, position: int, value: Any) -> Any:
-    if type(value) is Tracer or number_type(value) in PYTHON_TYPES:
-        return value
-    try:
-        return as_tracer(trace, value)
-    except TypeError as error:
-        raise TraceError(f"{operation.name}: argument {position + 1}: {error}") from None
-
-
-def _compared_exactly(
-    trace: Trace, operands: Sequence[Any], elements: Sequence[ElementType]
-) -> tuple[list[Any], Sequence[ElementType]]:
-    """Python numbers as a comparison sees them: rounded to 16 bits, or beyond any integer."""
-    exact = list(operands)
-    for i, (number, element) in enumerate(zip(operands, elements, strict=True)):
-        if type(number) is Tracer:
-            continue
-        if element.carrier is not element:
-            exact[i] = Tracer(trace, _cast(trace, trace.number(number, FLOAT64), element))
-        elif element.is_integer and not int(element.min) <= number <= int(element.max):
-            exact[i] = math.inf if number > 0 else -math.inf
-            return exact, [FLOAT64] * len(exact)
-    return exact, elements
+    def scatter_add(self, size: int, index: Term, values: Term) -> Term:
+        library = self.library
+        given = [new_array(self, library, term, None) for term in (index, values)]
+        self.has_read_shape = True
+        result: StandIn = self.effects.call(library.scatter_add, (size, *given), {}, is_ours=True)
+        gathers = CallInfo(
+            "scatter", lambda dy, wanted, values: [movement.gather(dy, [Expr(index)])]
+        )
+        self.memory.link(result.storage, (values,), gathers)
+        return result.term

@@ -45,8 +45,8 @@ class Emitter:
         ]
 
         # What is stored at every position, and the operands that it goes to.
-        stored = loop.values if loop.scans else (loop.parked,) if loop.parked else ()
-        first = self.first_write - bool(loop.parked)
+        stored = loop.values if loop.scans else (loop.spilled,) if loop.spilled else ()
+        first = self.first_write - bool(loop.spilled)
         self.stores = slice(first, first + len(stored))
         repeated = self.fold.elements + stored
         self.repeated = expand(repeated, loop.target.lacks)
@@ -156,8 +156,8 @@ class Emitter:
         return evaluate(expand(roots, target.lacks))
 
     def elements(self, known: Known, steps: int, count: Register | None) -> list[Copies]:
-        """The elements of each step. They join `known`, with the parked value."""
-        roots = self.repeated if self.loop.parked else self.repeated[: len(self.fold.elements)]
+        """The elements of each step. They join `known`, with the spilled value."""
+        roots = self.repeated if self.loop.spilled else self.repeated[: len(self.fold.elements)]
         parts = self.side_by_side(roots, known, self.lanes, steps, count)
         known |= zip(roots, parts, strict=True)
         return list(map(list, zip(*parts[: len(self.fold.elements)], strict=True)))

@@ -54,7 +54,7 @@ class FoldLoop:
     values: tuple[Node, ...]
     across: tuple[Access, ...]
     along: tuple[Access, ...]
-    parked: Node | None = None
+    spilled: Node | None = None
     """A value to leave in the last read at each position."""
     has_flag: bool = False
     """Whether a word tells the pieces of one row that an earlier one has settled the result."""

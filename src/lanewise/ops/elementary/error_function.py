@@ -23,11 +23,11 @@ from lanewise.approx.coefficients.error_function import (
 from lanewise.approx.gaussian import gaussian_tail, locate, times_gaussian
 from lanewise.approx.polynomial import polynomial
 from lanewise.approx.rough import rough_exp2
+from lanewise.graph.expr import Expr
 from lanewise.ir.primitives import copysign, fma, greater, lesser, lookup, select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import ElementType
 
 __all__ = ["erf", "erfc", "gelu"]
@@ -91,10 +91,10 @@ def _erf_slope(x: Value) -> Value:
     return times_gaussian(2 / math.sqrt(math.pi), x, rate=1)
 
 
-def _gelu_curvature(dy: Tracer, y: Tracer, x: Tracer) -> Tracer:
+def _gelu_curvature(dy: Expr, y: Expr, x: Expr) -> Expr:
     """dy (2 - x^2) phi(x), in an order that cannot overflow."""
     density = _erf_slope(x * math.sqrt(0.5)) / math.sqrt(8)
-    curvature: Tracer = dy * (2 * density - x * (x * density))
+    curvature: Expr = dy * (2 * density - x * (x * density))
     return curvature
 
 

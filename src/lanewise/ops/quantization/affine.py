@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from lanewise.graph.context import number_type
+from lanewise.graph.expr import Expr, operand_type
 from lanewise.ir.primitives import clamp, greater, is_nan, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
@@ -21,8 +23,6 @@ from lanewise.ops.quantization.parameters import (
 )
 from lanewise.ops.rounding import check_ties, round
 from lanewise.ops.selection import where
-from lanewise.trace.tracer import Tracer, operand_type
-from lanewise.trace.varying import number_type
 from lanewise.types.element import (
     FLOAT64,
     FLOAT_TYPES,
@@ -135,22 +135,20 @@ def _clamped_steps(
     return (q - zero).to(ratio.type)
 
 
-def _is_inside(x: Tracer, scale: Tracer, *grid: Tracer, ties: str) -> Any:
+def _is_inside(x: Expr, scale: Expr, *grid: Expr, ties: str) -> Any:
     return _clamped_steps(x / scale, *grid, ties=ties) == round(x / scale, ties=ties)
 
 
-def _to_x(dy: Tracer, y: Tracer, *operands: Tracer, ties: str) -> Any:
+def _to_x(dy: Expr, y: Expr, *operands: Expr, ties: str) -> Any:
     return where(_is_inside(*operands, ties=ties), dy, 0)
 
 
-def _to_scale(dy: Tracer, y: Tracer, x: Tracer, scale: Tracer, *grid: Tracer, ties: str) -> Any:
+def _to_scale(dy: Expr, y: Expr, x: Expr, scale: Expr, *grid: Expr, ties: str) -> Any:
     steps = _clamped_steps(x / scale, *grid, ties=ties)
     return dy * where(_is_inside(x, scale, *grid, ties=ties), steps - x / scale, steps)
 
 
-def _to_zero_point(
-    dy: Tracer, y: Tracer, x: Tracer, scale: Tracer, *grid: Tracer, ties: str
-) -> Any:
+def _to_zero_point(dy: Expr, y: Expr, x: Expr, scale: Expr, *grid: Expr, ties: str) -> Any:
     return where(_is_inside(x, scale, *grid, ties=ties) | (x != x), 0, -dy * scale)
 
 

@@ -1,4 +1,4 @@
-"""The arguments of quantization functions, as traced arrays of known types and ranges."""
+"""The arguments of quantization functions, as `Expr`s of known types and ranges."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from lanewise.graph import expr
+from lanewise.graph.context import current, number_type
+from lanewise.graph.expr import Expr, operand, operand_type
+from lanewise.graph.operation import Typing
+from lanewise.graph.terms import literal
 from lanewise.ops.cast import cast
-from lanewise.ops.definition import operand
 from lanewise.ops.quantization.checked import require
-from lanewise.trace.context import ACTIVE, literal
-from lanewise.trace.term import Typing
-from lanewise.trace.tracer import Tracer, operand_type
-from lanewise.trace.varying import number_type
 from lanewise.types.element import STORAGE_TYPES, ElementType, element_type
 from lanewise.types.encoding import rounded
 from lanewise.types.promotion import ARRAY, OperandType, Promotion
@@ -24,20 +24,18 @@ def as_given(promotion: Promotion, operands: Sequence[OperandType], options: Any
     return elements, options.get("dtype", elements[0])
 
 
-def number(value: int | float, element: ElementType, *, compiled_in: bool = False) -> Tracer:
-    trace = ACTIVE.get()
-    assert trace is not None
-    return Tracer(trace, literal(value, element) if compiled_in else trace.number(value, element))
+def number(value: int | float, element: ElementType, *, compiled_in: bool = False) -> Expr:
+    return Expr(literal(value, element) if compiled_in else expr.number(value, element))
 
 
 def is_typed(value: Any) -> bool:
     """Whether `value` has a type of its own, as Python's numbers and lists of them do not."""
-    if type(value) is Tracer:
+    if type(value) is Expr:
         return not value.is_weak
     return number_type(value) not in (int, float, list, tuple, range)
 
 
-def numbers(function: str, name: str, value: Any) -> Tracer:
+def numbers(function: str, name: str, value: Any) -> Expr:
     """An argument that may hold integers or floats."""
     try:
         array = operand(value)
@@ -48,7 +46,7 @@ def numbers(function: str, name: str, value: Any) -> Tracer:
     return array
 
 
-def integers(function: str, name: str, value: Any) -> Tracer:
+def integers(function: str, name: str, value: Any) -> Expr:
     """An argument that must hold integers."""
     array = numbers(function, name, value)
     if not array.type.is_integer:
@@ -62,7 +60,7 @@ def bounded(
     value: Any,
     element: ElementType,
     limits: tuple[int, float] | None = None,
-) -> Tracer:
+) -> Expr:
     """Integers that are required to lie within `limits`, by default `element`'s, as `element`.
 
     Those that do not fit `element` are clamped to it.
@@ -77,7 +75,7 @@ def bounded(
         require(name, array, array >= low, wording)
     if int(array.type.max) > high:
         require(name, array, array <= high, wording)
-    clamped: Tracer = cast(array, element, saturate=True)
+    clamped: Expr = cast(array, element, saturate=True)
     return clamped
 
 
@@ -88,9 +86,7 @@ def quantized_type(function: str, dtype: Any, name: str = "dtype") -> ElementTyp
     return element
 
 
-def quantized_range(
-    function: str, qmin: Any, qmax: Any, element: ElementType
-) -> tuple[Tracer, Tracer]:
+def quantized_range(function: str, qmin: Any, qmax: Any, element: ElementType) -> tuple[Expr, Expr]:
     """`qmin` and `qmax` as `element`, whose own limits stand in for None."""
     if number_type(qmin) is int and number_type(qmax) is int and qmin > qmax:
         raise ValueError(f"{function}: qmin is {qmin}, but must be at most qmax, which is {qmax}")
@@ -105,10 +101,10 @@ def quantized_range(
     return low, high
 
 
-def scale_beside(function: str, scale: Any, other: OperandType) -> Tracer:
+def scale_beside(function: str, scale: Any, other: OperandType) -> Expr:
     """`scale` in the float type that it meets `other` in, which is float32 or float64."""
     array = numbers(function, "scale", scale)
-    promotion = array.trace.promotion
+    promotion = current().promotion
     given = [other, operand_type(array)] if is_typed(scale) else [other._replace(strength=ARRAY)]
     element = promotion.floating(promotion.common(given)).carrier
     # PyTorch would have made a Python float a float32 on the way to float64.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from lanewise.graph.context import number_type
 from lanewise.ir.primitives import (
     clamp,
     copysign,
@@ -34,7 +35,6 @@ from lanewise.ops.quantization.parameters import (
 )
 from lanewise.ops.rounding import round
 from lanewise.ops.signatures import uniform
-from lanewise.trace.varying import number_type
 from lanewise.types.element import FLOAT64, INT32, INT64, UINT32, ElementType
 
 _SHIFTS = -31, 30

@@ -15,6 +15,8 @@ from typing import Any
 from lanewise.approx.double_word import DoubleWord, exact_sum, multiply
 from lanewise.approx.exponential import decay, split_exp, underflow_limit
 from lanewise.approx.logarithm import log_plus
+from lanewise.graph.expr import Expr
+from lanewise.graph.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.ir.primitives import greater, ldexp, lesser, select, trunc
 from lanewise.ir.value import Value
 from lanewise.ops.comparison import isinf
@@ -25,8 +27,6 @@ from lanewise.ops.reductions.folding import reduce
 from lanewise.ops.reductions.sums import CompensatedSum, Sum, count_true
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64, ElementType
 
 _UNSHIFTED = 32
@@ -123,21 +123,19 @@ def _unboosted(total: Value) -> Value:
     return total * 2.0**-_BOOST
 
 
-def peak_of(x: Tracer, axes: tuple[int, ...], gate: Tracer | None = None) -> Tracer:
+def peak_of(x: Expr, axes: tuple[int, ...], gate: Expr | None = None) -> Expr:
     return reduce(_Peak(x.type), [x], axes, gate)
 
 
-def sum_of_terms(terms: Tracer, axes: tuple[int, ...], gate: Tracer | None = None) -> Tracer:
+def sum_of_terms(terms: Expr, axes: tuple[int, ...], gate: Expr | None = None) -> Expr:
     monoid = _CompensatedTermSum(FLOAT64) if terms.type is FLOAT64 else _TermSum(FLOAT64)
     return reduce(monoid, [terms], axes, gate)
 
 
-def peak_and_excess(
-    x: Tracer, axes: tuple[int, ...], gate: Tracer | None = None
-) -> tuple[Tracer, Tracer]:
+def peak_and_excess(x: Expr, axes: tuple[int, ...], gate: Expr | None = None) -> tuple[Expr, Expr]:
     """The peak, and log(sum(e^(x - peak))). The peak's own 1 is left out, to hide no tiny term."""
 
-    def tamed(result: Tracer, harmless: float) -> Any:
+    def tamed(result: Expr, harmless: float) -> Any:
         """What a closed gate left would put NaNs in a second derivative."""
         return result if gate is None else where(gate, result, harmless)
 
@@ -162,7 +160,7 @@ def _log_of_terms(rest: Value, error: Value, ties: Value, shift: Value, peak: Va
     return log_plus(high, lesser((low + scaled.low) / high, 1))
 
 
-def shifted_terms(x: Tracer, axes: tuple[int, ...], element: ElementType) -> tuple[Tracer, Tracer]:
+def shifted_terms(x: Expr, axes: tuple[int, ...], element: ElementType) -> tuple[Expr, Expr]:
     """e^(x - shift) and the shift, as `element`."""
     shift = _shift(peak_of(x, axes)).to(element)
     return _term(x.to(element), shift), shift

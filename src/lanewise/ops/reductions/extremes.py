@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lanewise.graph.expr import Expr
+from lanewise.graph.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.ir.primitives import greater, is_nan, lesser, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.comparison import isnan
@@ -16,14 +18,12 @@ from lanewise.ops.reductions.folding import (
     Reduction,
     array,
     axes_of,
-    count,
+    is_empty,
     reduce,
     squeezed,
 )
 from lanewise.ops.reductions.sums import count_true
 from lanewise.ops.selection import where
-from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, ElementType
 
 __all__ = ["all", "any", "max", "min"]
@@ -77,10 +77,10 @@ class Extreme(Monoid):
         return (where(wins, dy / ties, 0),)
 
 
-def _extreme(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Tracer:
+def _extreme(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Expr:
     x = array(name, x)
     axes = axes_of(name, x, axis)
-    if not count(x, axes):
+    if is_empty(x, axes):
         operation = "maximum" if largest else "minimum"
         raise ValueError(
             f"zero-size array to reduction operation {operation} which has no identity"
@@ -100,7 +100,7 @@ def min(x: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
     return _extreme("min", x, axis, keepdims, largest=False)
 
 
-def _truth(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Tracer:
+def _truth(name: str, x: Any, axis: Axis, keepdims: bool, largest: bool) -> Expr:
     x = array(name, x).to(BOOL)
     axes = axes_of(name, x, axis)
     return squeezed(reduce(Extreme(BOOL, largest), [x], axes), axes, keepdims)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from lanewise.graph.expr import Expr
 from lanewise.ops.elementary.logarithm import log
 from lanewise.ops.reductions.exponentials import (
     peak_and_excess,
@@ -19,7 +20,6 @@ from lanewise.ops.reductions.folding import (
 from lanewise.ops.reductions.log_sums import logsumexp
 from lanewise.ops.reductions.sums import float_sum
 from lanewise.ops.selection import where
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64
 
 __all__ = ["logmatmulexp"]
@@ -50,7 +50,7 @@ def logmatmulexp(a: Any, b: Any) -> Any:
     return squeezed(result, axes, keepdims=False)
 
 
-def _through_product(a: Tracer, b: Tracer, axes: tuple[int, ...]) -> tuple[Tracer, Tracer]:
+def _through_product(a: Expr, b: Expr, axes: tuple[int, ...]) -> tuple[Expr, Expr]:
     """The result from a float64 product of exponentials, and where it is as good as any."""
     (left, left_shift), (right, right_shift) = (shifted_terms(x, axes, FLOAT64) for x in (a, b))
     product, shift = reduce(float_sum(a.type), [left * right], axes), left_shift + right_shift

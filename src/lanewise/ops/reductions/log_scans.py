@@ -10,12 +10,12 @@ from typing import Any
 from lanewise.approx.double_word import DoubleWord, exact_sum, multiply
 from lanewise.approx.exponential import Exponential, split_exp, underflow_limit
 from lanewise.approx.logarithm import log_plus
+from lanewise.graph.monoid import Element, Monoid, Over, State
 from lanewise.ir.primitives import greater, ldexp, lesser, maximum, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.definition import op
 from lanewise.ops.reductions.folding import Reduction, as_result, axis_of, floating, scan
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.monoid import Element, Monoid, Over, State
 from lanewise.types.element import FLOAT64, ElementType
 
 __all__ = ["logcumsumexp"]

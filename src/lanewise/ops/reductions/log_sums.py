@@ -7,6 +7,7 @@ from typing import Any
 
 from lanewise.approx.double_word import exact_sum
 from lanewise.approx.logarithm import log_plus
+from lanewise.graph.expr import Expr
 from lanewise.ir import primitives
 from lanewise.ir.primitives import greater, is_nan, select
 from lanewise.ir.value import Value
@@ -31,7 +32,6 @@ from lanewise.ops.reductions.folding import (
 from lanewise.ops.reductions.sums import float_sum
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import FLOAT64
 
 __all__ = ["LOG_2PI", "LOG_ONE", "LOG_ZERO", "log_softmax", "logsumexp", "softmax"]
@@ -55,7 +55,7 @@ def _weighted_term(x: Value, peak: Value, weight: Value) -> Value:
     return select(weight == 0, 0, weight * exp(gap))
 
 
-def _to_weighted_sum(dy: Tracer, y: Tracer, peak: Tracer, top: Tracer, rest: Tracer) -> Any:
+def _to_weighted_sum(dy: Expr, y: Expr, peak: Expr, top: Expr, rest: Expr) -> Any:
     return where(peak == -math.inf, 0, dy / (top + rest))
 
 
@@ -67,7 +67,7 @@ def _log_of_weighted_sum(peak: Value, top: Value, rest: Value) -> Value:
     return peak + log_plus(abs(high), select(is_nan(correction), 0, correction))
 
 
-def _weighted(x: Tracer, weight: Tracer, axis: Axis) -> tuple[Any, Any, tuple[int, ...]]:
+def _weighted(x: Expr, weight: Expr, axis: Axis) -> tuple[Any, Any, tuple[int, ...]]:
     """The logarithm of the sum's magnitude, the sum's sign, and the axes."""
     counted = where(weight == 0, -math.inf, x)
     axes = axes_of("logsumexp", counted, axis)

@@ -6,19 +6,19 @@ import math
 from typing import Any
 
 from lanewise.approx.polynomial import polynomial
+from lanewise.graph.expr import Expr
 from lanewise.ir.primitives import select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.selection import where
 from lanewise.ops.signatures import FLOATS
-from lanewise.trace.tracer import Tracer
 
 __all__ = ["exp_minus_approx"]
 
 _BOTTOU = (1, 0.125, 0.0078125, 0.00032552083, 1.0172526e-5)
 
 
-def _bottou_slope(dy: Tracer, y: Tracer, x: Tracer) -> Any:
+def _bottou_slope(dy: Expr, y: Expr, x: Expr) -> Any:
     p: Any = 0.0
     slope: Any = 0.0
     for coefficient in reversed(_BOTTOU):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from lanewise.graph.expr import Expr
+from lanewise.graph.monoid import Element, Monoid, State, in_pairs
 from lanewise.ir.primitives import greater, is_nan, lesser, rare, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.reductions.extremes import Extreme
@@ -13,14 +15,12 @@ from lanewise.ops.reductions.folding import (
     array,
     axes_of,
     axis_of,
-    count,
     counter_type,
+    is_empty,
     positions,
     reduce,
     squeezed,
 )
-from lanewise.trace.monoid import Element, Monoid, State, in_pairs
-from lanewise.trace.tracer import Tracer
 from lanewise.types.element import BOOL, INT64, ElementType
 
 __all__ = ["argmax", "argmin"]
@@ -121,10 +121,10 @@ class _FirstTrue(Monoid):
         return select(state[0] == self.identity()[0], 0, state[0])
 
 
-def _winner(name: str, x: Any, axis: int | None, keepdims: bool, largest: bool) -> Tracer:
+def _winner(name: str, x: Any, axis: int | None, keepdims: bool, largest: bool) -> Expr:
     x = array(name, x)
     axes = axes_of(name, x, None) if axis is None else (axis_of(name, x, axis),)
-    if not count(x, axes):
+    if is_empty(x, axes):
         raise ValueError(f"attempt to get {name} of an empty sequence")
     index = counter_type(x, axes, x.type)
     monoid: Monoid = Winner(Extreme(x.type, largest), index)

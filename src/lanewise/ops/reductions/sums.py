@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from lanewise.approx.double_word import exact_sum
+from lanewise.graph.context import current
+from lanewise.graph.expr import Expr
+from lanewise.graph.monoid import Element, Monoid, Over, State, in_pairs
 from lanewise.ir.primitives import is_nan, select
 from lanewise.ir.value import Value, constant
 from lanewise.ops.arithmetic import sqrt, square
@@ -18,7 +18,6 @@ from lanewise.ops.reductions.folding import (
     Reduction,
     array,
     as_result,
-    at_run_time,
     axes_of,
     axis_of,
     count,
@@ -27,10 +26,7 @@ from lanewise.ops.reductions.folding import (
     scan,
     squeezed,
 )
-from lanewise.ops.selection import where
-from lanewise.trace.errors import refusal
-from lanewise.trace.monoid import Element, Monoid, Over, State, in_pairs
-from lanewise.trace.tracer import Tracer
+from lanewise.ops.selection import maximum, where
 from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType, element_type
 from lanewise.types.promotion import TorchPromotion
 
@@ -101,8 +97,8 @@ class _Count(Sum):
 
 
 def count_true(
-    mask: Tracer, axes: tuple[int, ...], like: ElementType, gate: Tracer | None = None
-) -> Tracer:
+    mask: Expr, axes: tuple[int, ...], like: ElementType, gate: Expr | None = None
+) -> Expr:
     """How many hold, in an integer as wide as `like` if that is enough."""
     return reduce(_Count(counter_type(mask, axes, like)), [mask], axes, gate)
 
@@ -112,13 +108,13 @@ def float_sum(element: ElementType) -> Sum:
     return CompensatedSum(FLOAT64) if element is FLOAT64 else Sum(FLOAT64)
 
 
-def _summands(x: Tracer, dtype: Any) -> tuple[Tracer, Sum, ElementType]:
+def _summands(x: Expr, dtype: Any) -> tuple[Expr, Sum, ElementType]:
     """What is summed, by which monoid, and the result's type."""
     if dtype is not None:
         x = x.to(element_type(dtype))
     if x.type.is_float:
         return x, float_sum(x.type), x.type
-    is_unsigned = x.type.kind == "uint" and not isinstance(x.trace.promotion, TorchPromotion)
+    is_unsigned = x.type.kind == "uint" and not isinstance(current().promotion, TorchPromotion)
     wide = UINT64 if is_unsigned else INT64
     return x, Sum(wide), wide if dtype is None else x.type
 
@@ -131,42 +127,28 @@ def sum(x: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False)
     return squeezed(as_result(reduce(monoid, [x], axes), element), axes, keepdims)
 
 
-class _Flattening(Reduction):
-    """With no `axis`, a call works on the flattened array."""
-
-    def dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
-        axis = args[1] if len(args) > 1 else kwargs.get("axis", kwargs.get("dim"))
-        if args and axis is None and type(args[0]) is not Tracer and np.ndim(args[0]) > 1:
-            x = args[0]
-            has_own = hasattr(x, "ravel") and not isinstance(x, np.ndarray)
-            return self(x.ravel() if has_own else np.ravel(x), *args[1:], **kwargs)
-        return super().dispatch(*args, **kwargs)
-
-
-@_Flattening
+@Reduction
 def cumsum(x: Any, axis: int | None = None, dtype: Any = None, *, reverse: bool = False) -> Any:
     """The running sum along `axis`, each as accurate as `sum`; from the end if `reverse`."""
     x, monoid, element = _summands(array("cumsum", x), dtype)
-    if axis is None and x.ndim > 1:
-        raise refusal("a kernel cannot flatten an array for `cumsum`", "Give it an `axis`.")
-    x = x if x.ndim else x.reindex([None])
+    x = x.flat() if axis is None or not x.ndim else x
     along = 0 if axis is None else axis_of("cumsum", x, axis)
     return as_result(scan(monoid, [x], along, bool(reverse)), element)
 
 
-def _averaged(name: str, x: Any, dtype: Any) -> tuple[Tracer, ElementType]:
+def _averaged(name: str, x: Any, dtype: Any) -> tuple[Expr, ElementType]:
     """What is averaged, and the result's type."""
     x = array(name, x)
     if dtype is None:
-        return x, x.trace.promotion.quotient(x.type)
+        return x, current().promotion.quotient(x.type)
     element = element_type(dtype)
     if not element.is_float:
         raise TypeError(f"{name}: got dtype={element}, but takes a float type")
     return x.to(element), element
 
 
-def _mean(x: Tracer, element: ElementType, axes: tuple[int, ...], divisor: float) -> Tracer:
-    return reduce(float_sum(element), [x], axes) / at_run_time(x, divisor)
+def _mean(x: Expr, element: ElementType, axes: tuple[int, ...], divisor: Expr) -> Expr:
+    return reduce(float_sum(element), [x], axes) / divisor
 
 
 @Reduction
@@ -179,7 +161,7 @@ def mean(x: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False
 
 def _variance(
     name: str, x: Any, axis: Axis, dtype: Any, ddof: float, correction: float | None
-) -> tuple[Tracer, ElementType, tuple[int, ...]]:
+) -> tuple[Expr, ElementType, tuple[int, ...]]:
     """In float64, from the deviations about the mean, so that a large mean cancels nothing."""
     if correction is not None and ddof != 0:
         raise ValueError(f"{name}: takes `ddof` or `correction`, not both")
@@ -187,7 +169,7 @@ def _variance(
     axes = axes_of(name, x, axis)
     n = count(x, axes)
     deviation = x.to(FLOAT64) - _mean(x, element, axes, n)
-    freedom = builtins.max(n - (ddof if correction is None else correction), 0)
+    freedom = maximum(n - (ddof if correction is None else correction), 0)
     return _mean(square(deviation), element, axes, freedom), element, axes
 
 
@@ -221,6 +203,6 @@ def std(
     return squeezed(as_result(root_of_squares(variance), element), axes, keepdims)
 
 
-def root_of_squares(squares: Tracer) -> Any:
+def root_of_squares(squares: Expr) -> Any:
     """`sqrt`, but where all the squares are 0 the gradient is 0, as that of `abs` is, not NaN."""
     return where(squares == 0, 0, sqrt(squares))

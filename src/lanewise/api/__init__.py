@@ -1,0 +1,1 @@
+"""What users call: kernels, gradients, reports, and the public functions."""

@@ -1,0 +1,1 @@
+"""The one answer to "may this call reuse that trace?"."""

@@ -1,1 +1,0 @@
-"""A call from start to end: sort the arguments, trace, plan, launch."""

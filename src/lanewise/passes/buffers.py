@@ -1,0 +1,205 @@
+"""Giving memory to values: writing in place wherever no later read would notice.
+
+Each value starts with a buffer of its own. Take `u[1:-1] = u[2:] + u[:-2]` and then `u[0] = 0`.
+The first update reads the old u at other positions than it writes, so it keeps its own buffer, and
+the two ends are copied there. The second writes into that same buffer. The last value is then
+copied to the caller's u, since the first stage was still reading that when it wrote.
+
+At the end, a temporary takes the memory of one that is no longer needed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from lanewise.graph import indexing
+from lanewise.graph.graph import Graph, Order
+from lanewise.graph.indexing import Box
+from lanewise.ir.primitives import argument
+from lanewise.passes.program import Buffer, Program, Stage, Use, c_order
+
+
+class Overwrite(NamedTuple):
+    """Buffer `new` is `old` with some elements changed. Stages write only those."""
+
+    new: int
+    old: int
+    rest: Sequence[Box] | None
+    """The elements that stay, or None if they are best copied with all the others."""
+
+
+class _Touch(NamedTuple):
+    stage: int
+    use: Use | None
+    """None for all of the buffer, in no order."""
+
+
+def assign_buffers(
+    graph: Graph,
+    dense: Container[int],
+    buffers: list[Buffer],
+    stages: list[Stage],
+    overwrites: Sequence[Overwrite],
+    outputs: Sequence[int],
+) -> Program:
+    """`outputs` has the buffer that holds each of the graph's outputs."""
+    memory = _Memory(buffers, stages, dense)
+    targets = {
+        value: at for value, at in zip(outputs, graph.targets, strict=True) if at is not None
+    }
+    for value in outputs:
+        memory.reads[value].append(_Touch(len(stages), None))
+    memory.overwrite_in_place(overwrites, targets)
+    new = [
+        memory.as_output(value, order)
+        for value, order in zip(outputs, graph.orders, strict=True)
+        if value not in targets
+    ]
+    for value, target in targets.items():
+        memory.write_to_input(value, target)
+    return _with_shared_temporaries(memory.buffers, memory.final_stages(), new)
+
+
+class _Memory:
+    """Buffers that share memory form a class, which goes by the number of its oldest member."""
+
+    def __init__(self, buffers: list[Buffer], stages: list[Stage], dense: Container[int]) -> None:
+        self.buffers, self._stages, self._dense = buffers, stages, dense
+        self.reads: dict[int, list[_Touch]] = defaultdict(list)
+        self._writes: dict[int, list[_Touch]] = defaultdict(list)
+        self._merged: dict[int, int] = {}
+        self._copies: dict[int, list[Stage]] = defaultdict(list)  # By the stage that they precede.
+        self._inputs = {b.number: i for i, b in enumerate(buffers) if b.role == "input"}
+        for number, stage in enumerate(stages):
+            for use in stage.reads:
+                self.reads[use.buffer].append(_Touch(number, use if use.way == "element" else None))
+                if use.way != "element":
+                    buffer = buffers[use.buffer]
+                    buffers[use.buffer] = buffer._replace(order=c_order(buffer.shape))
+            for use in stage.writes:
+                self._writes[use.buffer].append(_Touch(number, use))
+
+    def overwrite_in_place(self, overwrites: Sequence[Overwrite], targets: dict[int, int]) -> None:
+        """A caller's array may hold only the earlier states of what it ends up as."""
+        older = {each.new: each.old for each in overwrites}
+        destined: dict[int, int] = {}
+        for value, target in targets.items():
+            while destined.setdefault(value, target) == target and value in older:
+                value = older[value]
+        spans = {new: (self._writes[new][0].stage, self._writes[new][-1].stage) for new in older}
+        for each in overwrites:
+            self.reads[each.old].append(_Touch(spans[each.new][1], None))
+        for new, old, rest in sorted(overwrites, key=lambda each: spans[each.new]):
+            (first, last), home = spans[new], self._class(old)
+            self.reads[home].remove(_Touch(last, None))
+            buffer = self.buffers[home]
+            is_ours = buffer.role != "input" or destined.get(new) == buffer.number
+            if is_ours and self._merge(new, home):
+                continue
+            whole = tuple(map(range, buffer.shape))
+            for box in [whole] if rest is None else rest:
+                self._copy(old, new, box, before=first if rest is None else last + 1)
+            self.reads[home].append(_Touch(last, None))
+            self._writes[new].insert(0, _Touch(first, None))
+
+    def as_output(self, value: int, order: Order | None) -> int:
+        home = self._class(value)
+        buffer = self.buffers[home]
+        if buffer.role == "temporary" and (order is None or buffer.order in (None, order)):
+            self.buffers[home] = buffer._replace(role="output", order=buffer.order or order)
+            return home
+        self.buffers.append(Buffer("output", buffer.type, buffer.shape, order=order))
+        self._copy(value, len(self.buffers) - 1, tuple(map(range, buffer.shape)), len(self._stages))
+        return len(self.buffers) - 1
+
+    def write_to_input(self, value: int, target: int) -> None:
+        home = self._class(value)
+        buffer = self.buffers[home]
+        if target not in self._inputs:
+            self._inputs[target] = len(self.buffers)
+            self.buffers.append(Buffer("input", buffer.type, buffer.shape, target))
+        callers = self._inputs[target]
+        if home != callers and not (buffer.role == "temporary" and self._merge(home, callers)):
+            self._copy(value, callers, tuple(map(range, buffer.shape)), len(self._stages))
+
+    def final_stages(self) -> list[Stage]:
+        def moved(uses: Sequence[Use]) -> tuple[Use, ...]:
+            return tuple([use._replace(buffer=self._class(use.buffer)) for use in uses])
+
+        stages = []
+        for number in range(len(self._stages) + 1):
+            stages += [*self._copies.get(number, ()), *self._stages[number : number + 1]]
+        return [replace(s, reads=moved(s.reads), writes=moved(s.writes)) for s in stages]
+
+    def _class(self, buffer: int) -> int:
+        while buffer in self._merged:
+            buffer = self._merged[buffer]
+        return buffer
+
+    def _merge(self, new: int, old: int) -> bool:
+        """Let class `new` use the memory of class `old`, if that changes nothing that is read."""
+        order, buffer = self.buffers[new].order, self.buffers[old]
+        if order and buffer.role == "input" and buffer.number not in self._dense:
+            return False
+        writes = self._writes[new]
+        start = min(write.stage for write in writes)
+        self.reads[old] = later = [read for read in self.reads[old] if read.stage >= start]
+        if any(self._conflict(read, write) for read in later for write in writes):
+            return False
+        self._merged[new] = old
+        self.buffers[old] = buffer._replace(order=buffer.order or order)
+        self.reads[old] += self.reads.pop(new, ())
+        self._writes[old] += self._writes.pop(new)
+        return True
+
+    def _conflict(self, read: _Touch, write: _Touch) -> bool:
+        if read.stage < write.stage:
+            return False
+        if read.use is None or write.use is None:
+            return True
+        if read.stage == write.stage and read.use.subscripts == write.use.subscripts:
+            return False  # A loop loads each element before it stores it.
+        boxes = (
+            indexing.bounds(use.subscripts, self._stages[stage].shape)
+            for stage, use in ((read.stage, read.use), (write.stage, write.use))
+        )
+        return not indexing.are_disjoint(*boxes)
+
+    def _copy(self, source: int, destination: int, box: Box, before: int) -> None:
+        index, shape = indexing.of_box(box)
+        value = argument(0, self.buffers[source].type).node
+        stage = Stage(shape, (Use(source, index),), (Use(destination, index),), (value,))
+        self._copies[before].append(stage)
+
+
+def _with_shared_temporaries(
+    buffers: Sequence[Buffer], stages: Sequence[Stage], outputs: Sequence[int]
+) -> Program:
+    last_use = {use.buffer: stage for stage in stages for use in (*stage.reads, *stage.writes)}
+    final: list[Buffer] = []
+    numbers: dict[int, int] = {}
+    free: dict[Hashable, list[int]] = defaultdict(list)
+
+    def number(old: int) -> int:
+        if old not in numbers:
+            if free[buffers[old]]:
+                numbers[old] = free[buffers[old]].pop()
+            else:
+                numbers[old] = len(final)
+                final.append(buffers[old])
+        return numbers[old]
+
+    def renumbered(uses: Sequence[Use]) -> tuple[Use, ...]:
+        return tuple([use._replace(buffer=number(use.buffer)) for use in uses])
+
+    new_outputs, new_stages = tuple(map(number, outputs)), []
+    for stage in stages:
+        writes, reads = renumbered(stage.writes), renumbered(stage.reads)
+        new_stages.append(replace(stage, reads=reads, writes=writes))
+        for old in dict.fromkeys(use.buffer for use in (*stage.reads, *stage.writes)):
+            if buffers[old].role == "temporary" and last_use[old] is stage:
+                free[buffers[old]].append(numbers[old])
+    return Program(tuple(final), tuple(new_stages), new_outputs)

@@ -20,7 +20,7 @@ CACHE = Path(os.environ.get("LANEWISE_PLATFORMS") or "~/.cache/lanewise/platform
 _PIP_INSTALL = ("-m", "pip", "install", "--no-compile", "--only-binary", ":all:")
 _MOCK_DRIVER = ROOT.parent / "shared/platforms/mock_gpu.sh"
 
-_SAMPLE = (
+SAMPLE = (
     "tests/platforms",
     "tests/robustness/test_concurrency.py",
     "tests/calls/test_recycling.py",
@@ -59,7 +59,7 @@ class Native:
     conda: tuple[str, ...] = ()
     debian: tuple[str, ...] = ()
     tests: tuple[str, ...] = field(default=WHOLE_PACKAGE, repr=False)
-    sample: tuple[str, ...] = field(default=_SAMPLE, repr=False)
+    sample: tuple[str, ...] = field(default=SAMPLE, repr=False)
 
     @property
     def folder(self) -> Path:

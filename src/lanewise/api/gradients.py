@@ -172,7 +172,7 @@ def _data(trace: Trace, x: Any) -> Expr:
 
 def _like(trace: Trace, x: Any, term: Term, is_weak: bool = False) -> Any:
     """A new array with these values, in the kind of container that x is."""
-    if type(x) is StandIn and x.storage.is_scalar or not is_proxy(x):
+    if (type(x) is StandIn and x.storage.is_scalar) or not is_proxy(x):
         return new_scalar(trace, trace.library, term, is_weak)
     (data, *_) = x.parts(trace)
     made = new_array(

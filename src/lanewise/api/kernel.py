@@ -39,7 +39,7 @@ class Kernel(Traceable):
         functools.update_wrapper(self, function, updated=())
         self.__qualname__ = self.__qualname__.removesuffix("._picklable")
         self._is_strict = strict
-        setattr(self, "__call__", functools.partial(_first_call, weakref.ref(self)))
+        self.__call__ = functools.partial(_first_call, weakref.ref(self))
 
     def __repr__(self) -> str:
         return f"<lanewise kernel {self.__qualname__}>"
@@ -97,7 +97,7 @@ class Kernel(Traceable):
 def _first_call(reference: weakref.ref[Kernel], /, *args: Any, **kwargs: Any) -> Any:
     def install(entry: Callable[..., Any]) -> None:
         if kernel := reference():
-            setattr(kernel, "__call__", entry)
+            kernel.__call__ = entry
 
     kernel = reference()
     assert kernel is not None

@@ -179,10 +179,8 @@ def _call_method(trace: Trace, function: Any, owner: Any, args: Arguments, kwarg
     is_inert = function.__objclass__ is object and name in ("__init__", "__init_subclass__")
     if is_inert or not trace.sources.held(owner):
         return function(owner, *args, **kwargs)  # A generator, a dict's view, an exception.
-    if (
-        function.__objclass__ in (object, GeneratorType)
-        or hasattr(owner, "__next__")
-        and not hasattr(owner, "write")
+    if function.__objclass__ in (object, GeneratorType) or (
+        hasattr(owner, "__next__") and not hasattr(owner, "write")
     ):
         return trace.effects.escaping_call(function, (owner, *args), kwargs)
     return trace.effects.call(function, (owner, *args), kwargs, is_logged=True)
@@ -199,8 +197,8 @@ def _call_class_method(
                 containers.iterable(trace, x) for x in containers.iterable(trace, args[0])
             )
         is_tuple = (
-            owner is tuple and function.__name__ == "__new__" or function.__name__ == "fromkeys"
-        )
+            owner is tuple and function.__name__ == "__new__"
+        ) or function.__name__ == "fromkeys"
         position = int(function.__name__ == "__new__")
         if is_tuple and len(args) > position:
             args = (
@@ -246,8 +244,7 @@ def construct_plainly(trace: Trace, kind: type, /, *args: Any, **kwargs: Any) ->
         args = trace.effects.for_message(args)
     elif (
         is_librarys(kind)
-        or is_within(kind.__module__, ("torch",))
-        and not python_method_of(kind, "__init__")
+        or (is_within(kind.__module__, ("torch",)) and not python_method_of(kind, "__init__"))
         or not _is_written_in_python(kind)
     ):
         return _call_compiled(trace, kind, args, kwargs)

@@ -229,7 +229,7 @@ def call_method(trace: Trace, function: Any, owner: Any, args: Arguments, kwargs
         args = tuple(comparable(trace, x) for x in args)
         checked = (
             owner
-            if isinstance(owner, dict | set) and name == "__contains__" or kwargs.get("key")
+            if (isinstance(owner, dict | set) and name == "__contains__") or kwargs.get("key")
             else comparable(trace, owner)
         )
         owner = owner if name in _CHANGING else checked

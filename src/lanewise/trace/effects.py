@@ -594,7 +594,7 @@ def are_numbers(items: list[Any]) -> bool:
 def _is_plain_class(kind: type) -> bool:
     """Whether an instance is its attributes and no more."""
     is_python = all(
-        base is object or base.__flags__ & 1 << 9 and module_of(base) != "builtins"
+        base is object or (base.__flags__ & 1 << 9 and module_of(base) != "builtins")
         for base in kind.__mro__
     )
     return is_python and kind.__new__ is object.__new__ and not hasattr(kind, "__del__")

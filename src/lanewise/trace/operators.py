@@ -69,11 +69,8 @@ def binary(trace: Trace, function: Callable[[Any, Any], Any], a: Any, b: Any) ->
         ):
             break
     if is_proxy(a) or is_proxy(b):
-        if (
-            type(a) in (list, tuple, str)
-            and _is_integer_scalar(b)
-            or type(b) in (list, tuple, str)
-            and _is_integer_scalar(a)
+        if (type(a) in (list, tuple, str) and _is_integer_scalar(b)) or (
+            type(b) in (list, tuple, str) and _is_integer_scalar(a)
         ):
             return binary(
                 trace, function, *(pinned(trace.call(int, x)) if is_proxy(x) else x for x in (a, b))

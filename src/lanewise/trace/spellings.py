@@ -267,8 +267,7 @@ def is_lanewise(results: Sequence[Term], operands: Sequence[Term]) -> bool:
     return all(
         term in given
         or term.is_pointwise
-        or not term.shape
-        and not term.args
+        or (not term.shape and not term.args)
         or (type(term) is View and not term.args[0].shape)
         for term in made
     )

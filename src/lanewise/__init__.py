@@ -23,6 +23,6 @@ from lanewise.types.element import element_type as element_type
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from lanewise.ops import *
+    from lanewise.ops import *  # noqa: F403
 else:
     globals().update({name: kernel(function) for name, function in _FUNCTIONS.items()})

@@ -7,8 +7,8 @@ import lanewise as lw
 from lanewise.codegen.gpu.thread import BLOCK
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.instructions.ptx import Ptx
+from lanewise.runtime.gpu import Gpu
 from lanewise.runtime.jit import MachineCode, host_target
-from lanewise.schedule.gpu.launches import Gpu
 from lanewise.trace.numpy.host import NumPy
 from lanewise.trace.tracer import Tracer
 

@@ -119,7 +119,7 @@ class OfBuiltin(Body):
 
 
 def opened(trace: Trace, tree: Any) -> Any:
-    """`tree` with a copy in place of each list and dict from outside, so that its leaves are guarded."""
+    """`tree` with a guarded copy in place of each list and dict from outside."""
     if type(tree := trace.sources.contents(tree)) is dict:
         return {key: opened(trace, item) for key, item in tree.items()}
     if type(tree) in (list, tuple):

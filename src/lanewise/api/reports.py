@@ -82,7 +82,7 @@ def _code(segment: Segment, arrays: list[Any], form: str) -> str:
     library = segment.library
     if library.is_lazy:
         raise TypeError("inspect: pass NumPy, PyTorch or CuPy arrays")
-    device = load("lanewise.schedule.gpu.launches").GPU if form == "ptx" else library.device
+    device = load("lanewise.runtime.gpu").GPU if form == "ptx" else library.device
     plan = plan_of(device, segment.graph, tuple(map(library.layout, arrays)))
     text: str = device.describe(plan.executable, form)
     return text

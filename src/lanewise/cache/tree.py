@@ -74,7 +74,7 @@ class Instruction:
             self.kept = operands = [
                 x.library.runner(x) if type(x) is Segment else x for x in self.operands
             ]
-            detail = self.detail or 0
+            detail: Any = self.detail or 0
             if self.opcode is Opcode.ARRAY:
                 detail = pattern_words(detail)
             elif type(detail) is tuple:
@@ -179,10 +179,11 @@ def _depth_first(roots: Sequence[_Node]) -> Iterator[tuple[_Node, _Node | None]]
 
 
 def _last_uses(order: Sequence[tuple[_Node, _Node | None]]) -> dict[_Node, list[int]]:
-    """The slots that nothing needs after each node, so that a loop's arrays are freed as it goes."""
+    """The slots that nothing needs after each node, so that arrays are freed on the way."""
     targets = {otherwise for _, otherwise in order}
     alive: dict[_Node | None, int] = {None: 0}  # As sets of bits.
-    freed, after = {}, 0
+    freed: dict[_Node, list[int]] = {}
+    after = 0
     for node, otherwise in reversed(order):
         own = node.instruction
         after = after if node.children else 0

@@ -1,4 +1,4 @@
-"""`Expr`: a term with operators, which promote and broadcast. It is to `Term` as `Value` to `Node`."""
+"""`Expr`: a term with operators that promote and broadcast, as `Value` is a node with operators."""
 
 from __future__ import annotations
 

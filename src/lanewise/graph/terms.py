@@ -38,7 +38,7 @@ class Term:
         cls, args: tuple[Term, ...], element: ElementType, shape: Shape, detail: Hashable = None
     ) -> Self:
         # Arguments are keyed by identity, so that the table keeps no graph alive.
-        key = (cls, element, shape, detail, *map(id, args))
+        key: tuple[Any, ...] = (cls, element, shape, detail, *map(id, args))
         term: Any = _INTERNED.get(key)
         if term is None:
             term = super().__new__(cls)
@@ -203,7 +203,7 @@ class Update(Movement):
 
 
 class Gather(Term):
-    """`table[index]`, of a flat table, int64 indices and the table's `Size`. Indices are clamped."""
+    """`table[index]`, of a flat table, int64 indices that are clamped, and the table's `Size`."""
 
     __slots__ = ()
 

@@ -1,5 +1,7 @@
 """The library's functions: each one's lowering, derivative, bound and doc together."""
 
+# ruff: noqa: F403
+
 from lanewise.ops.arithmetic import *
 from lanewise.ops.bitwise import *
 from lanewise.ops.cast import *

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from lanewise.codegen.gpu.thread import BLOCK
 from lanewise.passes.program import Program
+from lanewise.runtime.gpu import GPU, ptx_of
 from lanewise.schedule.gpu.launch import Entry, Launch
-from lanewise.schedule.gpu.launches import GPU, ptx_of
 from lanewise.schedule.layout import Layout
 from lanewise.schedule.plan import PlacedStage
 

@@ -1,4 +1,4 @@
-"""Python's rules for attributes, spelled out so that properties are traced and reads are guarded."""
+"""Python's rules for attributes, so that properties are traced and reads are guarded."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from lanewise.runtime.entries.interpreter import MISSING, Opcode
+from lanewise.trace.escape import escape
 from lanewise.trace.packages import is_trusted
 from lanewise.trace.proxy import Method, is_proxy
 from lanewise.trace.state import Trace
 from lanewise.trace.tape import Held, constant
-from lanewise.trace.values import class_attribute, is_immutable, python_method
+from lanewise.trace.values import class_attribute, is_immutable, is_mutable_class, python_method
 from lanewise.trace.varying import Varying
-
-_IMMUTABLE_TYPE = 1 << 8
 
 
 def read(trace: Trace, owner: Any, name: str) -> Any:
@@ -65,9 +64,7 @@ def read_plainly(trace: Trace, owner: Any, name: str) -> Any:
         )
         if value is not MISSING:
             return value
-    if not kind.__flags__ & _IMMUTABLE_TYPE and not (
-        type(found) is FunctionType and is_trusted(kind.__module__)
-    ):
+    if is_mutable_class(kind) and not (type(found) is FunctionType and is_trusted(kind.__module__)):
         # What the class gives for the name must stay as it is, whatever that is.
         step = trace.tape.read(Opcode.ATTRIBUTE, kind, name)
         seen = getattr(kind, name, MISSING) if type(found) is not classmethod else None
@@ -78,9 +75,9 @@ def read_plainly(trace: Trace, owner: Any, name: str) -> Any:
         ):
             trace.tape.guard(Opcode.IS, Held(step, seen), seen)
     if found is MISSING:
-        if kind.__getattribute__ is not object.__getattribute__ and not python_method(
-            owner, "__getattribute__"
-        ):
+        if class_attribute(kind, "__getattribute__") is not vars(object)[
+            "__getattribute__"
+        ] and not python_method(owner, "__getattribute__"):
             return _found(
                 owner,
                 name,
@@ -131,7 +128,7 @@ def _global(trace: Trace, module: ModuleType, name: str) -> Any:
 def _of_class(trace: Trace, owner: Any, name: str) -> Any:
     if isinstance(owner, type):
         found = class_attribute(owner, name)
-        if owner.__flags__ & _IMMUTABLE_TYPE or name in (
+        if not is_mutable_class(owner) or name in (
             "__name__",
             "__qualname__",
             "__module__",
@@ -201,7 +198,7 @@ def stored_in(trace: Trace, owner: Any, *values: Any) -> tuple[Any, ...]:
     if not is_outside:
         return values
     trace.tape.discard(f"it changes a {type(owner).__name__} that outlives the call")
-    escaped: tuple[Any, ...] = trace.effects.escape(values)
+    escaped: tuple[Any, ...] = escape(trace, values)
     return escaped
 
 

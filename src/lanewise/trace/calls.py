@@ -34,7 +34,7 @@ from lanewise.trace.packages import is_librarys, is_stateful, is_within, module_
 from lanewise.trace.proxy import Attribute, Method, is_proxy, method
 from lanewise.trace.sources import CONTAINERS
 from lanewise.trace.state import NATIVE, Arguments, Keywords, Trace, Traceable
-from lanewise.trace.values import class_attribute, is_immutable, python_method
+from lanewise.trace.values import class_attribute, is_immutable, is_mutable_class, python_method
 from lanewise.trace.varying import Varying, pinned
 
 Thunk = Callable[[], Any]
@@ -44,7 +44,6 @@ _PURE_BUILTINS = {"ascii", "bin", "bytes", "chr", "hex", "oct", "ord", "range"}
 _UNBOUND = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
 _GETTERS = (operator.itemgetter, operator.attrgetter, operator.methodcaller)
 _CACHED = type(functools.cache(len))
-_HEAP_TYPE = 1 << 9
 
 
 def resolve(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Thunk:
@@ -242,11 +241,7 @@ def construct_plainly(trace: Trace, kind: type, /, *args: Any, **kwargs: Any) ->
     is_error = issubclass(kind, BaseException)
     if is_error:
         args = trace.effects.for_message(args)
-    elif (
-        is_librarys(kind)
-        or (is_within(kind.__module__, ("torch",)) and not python_method_of(kind, "__init__"))
-        or not _is_written_in_python(kind)
-    ):
+    elif is_librarys(kind) or not _is_written_in_python(kind):
         return _call_compiled(trace, kind, args, kwargs)
     new = attributes.read(trace, kind, "__new__")
     made = object.__new__(kind) if new is object.__new__ else trace.call(new, kind, *args, **kwargs)
@@ -259,17 +254,11 @@ def construct_plainly(trace: Trace, kind: type, /, *args: Any, **kwargs: Any) ->
     return made
 
 
-def python_method_of(kind: type, name: str) -> bool:
-    return type(class_attribute(kind, name)) is FunctionType
-
-
 def _is_written_in_python(kind: type) -> bool:
+    """Whether making an instance runs no compiled code but that of Python's own containers."""
     new = class_attribute(kind, "__new__")
-    return type(new) is staticmethod or (
-        bool(kind.__flags__ & _HEAP_TYPE)
-        and getattr(new, "__self__", None) in (object, tuple, dict, list, set)
-        and not kind.__flags__ & 1 << 8
-    )
+    is_plain = getattr(new, "__self__", None) in (object, tuple, dict, list, set)
+    return type(new) is staticmethod or (is_plain and is_mutable_class(kind))
 
 
 INTRINSICS[id(type.__dict__["__call__"])] = construct_plainly

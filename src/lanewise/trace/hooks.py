@@ -12,6 +12,7 @@ from typing import Any
 
 from lanewise.runtime.entries.interpreter import MISSING
 from lanewise.trace import attributes, calls, containers, operators
+from lanewise.trace.escape import escape
 from lanewise.trace.intrinsics import class_of
 from lanewise.trace.modes import SWITCHES
 from lanewise.trace.proxy import is_proxy, real, traced
@@ -59,7 +60,7 @@ def outliving(value: Any, what: str) -> Any:
     """A value on its way into a global."""
     if trace := ACTIVE.get():
         trace.tape.discard(what)
-        return trace.effects.escape(value)
+        return escape(trace, value)
     return value
 
 
@@ -76,7 +77,7 @@ def load_cell(cell: CellType, name: str) -> Any:
 
 def _is_empty(cell: CellType) -> bool:
     try:
-        cell.cell_contents
+        _ = cell.cell_contents
     except ValueError:
         return True
     return False

@@ -72,7 +72,7 @@ class Library(Dialect):
     has_scalars = False
     """Whether a 0-d result is an immutable NumPy scalar."""
     is_lazy = False
-    """Whether arrays are immutable descriptions of work, whose values would be costly to ask for."""
+    """Whether arrays are immutable descriptions of work, whose values are costly to ask for."""
 
     @cached_property
     def device(self) -> Device:
@@ -114,8 +114,8 @@ class Library(Dialect):
 
     def share_memory(self, a: Any, b: Any) -> bool:
         """NumPy's exact test, on views that are never read and so may point into any device."""
-        views = (phantom(self.address(x), self.layout(x)) for x in (a, b))
-        return bool(np.may_share_memory(*views, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+        a, b = (phantom(self.address(x), self.layout(x)) for x in (a, b))
+        return bool(np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
 
     def is_writable(self, array: Any) -> bool:
         return True

@@ -185,7 +185,7 @@ class Memory:
         if any(member.is_callers for member in reached):
             if trace.differentiating:
                 raise trace.refusal(
-                    "under a gradient, other code cannot write to an array from outside the function",
+                    "under a gradient, other code cannot write to an array from outside",
                     "Let it write to a copy.",
                 )
             self._written_at_once.update({each: None for each in storages if each.group})
@@ -258,11 +258,11 @@ class Memory:
     def values_of(self, storage: Storage) -> Held:
         """A real array with its values. That is its own memory, unless a write to it is pending."""
         self.materialise([storage])
-        held: Held = self.resolved(storage.term).detail if storage.is_pending else storage.real
-        return held
+        held: Any = self.resolved(storage.term).detail if storage.is_pending else storage.real
+        return held  # type: ignore[no-any-return]
 
     def materialise(self, storages: Iterable[Storage], *, flush: bool = False) -> None:
-        """Only with `flush` does a pending write reach the caller's array, which commits the run."""
+        """With `flush`, a pending write reaches the caller's array, which commits the run."""
         pending = [storage for storage in storages if storage.is_pending]
         written = [storage for storage in pending if storage.is_callers] if flush else []
         if written:
@@ -414,7 +414,7 @@ class Memory:
             positions = arrays if type(leaf) is Input else numbers
             return type(leaf)((), leaf.type, leaf.shape, positions.setdefault(leaf, len(positions)))
 
-        roots = rewritten([each.term for each in (*outputs, *written)], terms, numbered)
+        roots = rewritten([x.term for x in outputs] + [x.term for x in written], terms, numbered)
         targets = [arrays.setdefault(self._leaf(each), len(arrays)) for each in written]  # type: ignore[arg-type]
         graph = Graph(
             roots,
@@ -457,7 +457,7 @@ class Memory:
         return [Held(self._tape.add(Opcode.ITEM, step, i), x) for i, x in enumerate(results)]
 
     def _guard_overlaps(self) -> None:
-        """Writes were deferred because no other array lay in the way, and made at once if one did."""
+        """A write was deferred if no other array lay in the way, and made at once if one did."""
         for written, expected in ((self._deferred, True), (self._written_at_once, False)):
             arrays = [each for each in self.callers if each in written]
             others = [each for each in self.callers if each not in written]

@@ -38,7 +38,7 @@ class Opaque(Proxy):
 
     @property
     def has_state(self) -> bool:
-        """Whether its methods may change it in a way that outlives the call, as a generator's do."""
+        """Whether its methods may change it beyond the call, as a random generator's do."""
         is_outside = any(
             member.is_callers and member.term is None
             for member in self._storage.group or [self._storage]

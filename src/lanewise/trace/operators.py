@@ -97,7 +97,8 @@ def binary(trace: Trace, function: Callable[[Any, Any], Any], a: Any, b: Any) ->
             else function(a, b)
         )
     if own in ("__eq__", "__ne__") and all(
-        type(x).__eq__ is object.__eq__ or is_immutable(x) for x in (a, b)
+        class_attribute(type(x), "__eq__") is vars(object)["__eq__"] or is_immutable(x)
+        for x in (a, b)
     ):
         return is_(trace, a, b) is (own == "__eq__")
     if trace.sources.held(a) or trace.sources.held(b):

@@ -25,11 +25,15 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "dask", "cupy", "ml_dtypes")
 """A function of these is called on real arrays, unless we spell it."""
 _FORMULAS = ("scipy.stats", "scipy.special", "scipy.constants", "scipy._lib", "scipy._external")
 """But these are mostly formulas in NumPy, and are traced like anyone's code."""
-_STATEFUL = ("numpy.random", "numpy.testing", "numpy.lib._npyio_impl", "numpy._core.arrayprint")
-_STATEFUL += ("numpy._core._ufunc_config", "scipy.io", "scipy.datasets", "pandas.io", "dask.config")
-_STATEFUL += ("cupy.random", "dask.array.random", "scipy.cluster")
-_STATEFUL_NAMES = ("save", "load", "fromfile", "fromregex", "genfromtxt", "memmap", "set_", "get_")
-_STATEFUL_NAMES += ("seterr", "geterr", "random", "rand", "tofile", "dump", "to_csv", "sample")
+_STATEFUL = (
+    *("numpy.random", "numpy.testing", "numpy.lib._npyio_impl", "numpy._core.arrayprint"),
+    *("numpy._core._ufunc_config", "scipy.io", "scipy.datasets", "scipy.cluster", "pandas.io"),
+    *("dask.config", "dask.array.random", "cupy.random"),
+)
+_STATEFUL_NAMES = (
+    *("save", "load", "dump", "tofile", "to_csv", "fromfile", "fromregex", "genfromtxt", "memmap"),
+    *("set_", "get_", "seterr", "geterr", "rand", "sample"),
+)
 _PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_namespace__")
 
 

@@ -85,8 +85,7 @@ class Operators:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         if trace := ACTIVE.get():
-            trace.tape.discard("code that cannot be traced reads an array")
-            trace.effects.escape(self)
+            trace.effects.escaping_call(np.asarray, (self,), {})
         return np.array(self.real_value(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: Any, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -195,7 +194,8 @@ class Proxy(Operators):
 
     def items(self, trace: Trace) -> Iterator[Any]:
         """What iterating over it gives."""
-        return iter(self.dialect.apply(trace, list, (self,), {}))
+        items: Iterator[Any] = iter(self.dialect.apply(trace, list, (self,), {}))
+        return items
 
     def __repr__(self) -> str:
         return f"<traced {self.kind.__name__}>"

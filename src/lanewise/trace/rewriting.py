@@ -23,7 +23,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
-from bytecode import BinaryOp, Bytecode, FreeVar, Instr
+from bytecode import BinaryOp, Bytecode, Instr
+from bytecode.instr import FreeVar
 
 from lanewise.trace import hooks
 
@@ -105,7 +106,8 @@ def _rewritten(code: CodeType) -> CodeType:
     if not code.co_flags & inspect.CO_OPTIMIZED:  # The body of a class.
         return code
     program = Bytecode.from_code(code)
-    old, new = list(program), []
+    old = list(program)
+    new: list[Any] = []
     names: tuple[str, ...] = ()
     for each, following in zip(old, [*old[1:], None], strict=True):
         if not isinstance(each, Instr):
@@ -166,7 +168,7 @@ def _replaced(instruction: Instr, following: str | None, names: tuple[str, ...])
             )
 
         case "LOAD_GLOBAL":
-            return _hook(hooks.load_global, 0, arg[1]) + _AS_CALLEE * arg[0]
+            return _hook(hooks.load_global, 0, arg[1]) + _AS_CALLEE * bool(arg[0])
         case "STORE_GLOBAL":
             return _hook(hooks.outliving, 1, f"it assigns to the global {arg}") + same
         case "LOAD_DEREF" if isinstance(arg, FreeVar):
@@ -184,9 +186,9 @@ def _replaced(instruction: Instr, following: str | None, names: tuple[str, ...])
 
         case "LOAD_ATTR" | "LOAD_METHOD":
             is_callee, attribute = arg if isinstance(arg, tuple) else (name == "LOAD_METHOD", arg)
-            return _hook(hooks.load_attribute, 1, attribute) + _AS_CALLEE * is_callee
+            return _hook(hooks.load_attribute, 1, attribute) + _AS_CALLEE * bool(is_callee)
         case "LOAD_SUPER_ATTR":
-            return _hook(hooks.load_super_attribute, 3, arg[2]) + _AS_CALLEE * arg[0]
+            return _hook(hooks.load_super_attribute, 3, arg[2]) + _AS_CALLEE * bool(arg[0])
         case "STORE_ATTR":
             return _hook(hooks.store_attribute, 2, arg) + _POP
         case "DELETE_ATTR":

@@ -35,7 +35,7 @@ _HOW = {"float": AS_FLOAT, "int": AS_INTEGER, "uint": AS_INTEGER, "bool": AS_BOO
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """Called with its arrays and then the numbers that vary, it gives None, a result, or a tuple."""
+    """It takes its arrays and the numbers that vary, and gives None, a result, or a tuple."""
 
     library: Library
     graph: Graph
@@ -119,8 +119,10 @@ class _Records:
         for (element, shape, strides), is_scalar in zip(
             plan.allocations, (*segment.are_scalars, False), strict=False
         ):
-            layout = (0, 0) if unit else (Words(shape), Words(strides))
-            allocations.append(Words(Allocation(id(element.dtype), len(shape), *layout, is_scalar)))
+            lengths, steps = (0, 0) if unit else (Words(shape), Words(strides))
+            allocations.append(
+                Words(Allocation(id(element.dtype), len(shape), lengths, steps, is_scalar))
+            )
         varying = [i for i, number in enumerate(segment.numbers) if number is None]
         arguments = {number: position for position, number in enumerate(varying, len(signatures))}
         patches = [

@@ -247,7 +247,7 @@ def _keys(mapping: Any) -> tuple[Any, ...]:
 
 def _items(container: Any) -> tuple[Any, ...]:
     base = next(kind for kind in (tuple, *CONTAINERS) if isinstance(container, kind))
-    return tuple(base.__iter__(container))  # type: ignore[arg-type]
+    return tuple(base.__iter__(container))
 
 
 def _key(key: Any) -> Any:

@@ -27,10 +27,10 @@ from lanewise.ir.node import postorder
 from lanewise.ops.definition import Function
 from lanewise.ops.selection import where as select
 from lanewise.passes.program import c_order
-from lanewise.trace.effects import are_numbers
 from lanewise.trace.errors import TraceError
 from lanewise.trace.library import Library
 from lanewise.trace.mutation import written_by
+from lanewise.trace.operands import are_numbers
 from lanewise.trace.packages import is_librarys, is_trusted
 from lanewise.trace.proxy import is_proxy
 from lanewise.trace.stand_in import Selection, StandIn, new_array, new_scalar, order_of
@@ -367,7 +367,8 @@ def _as_written(trace: Trace, name: str, value: Expr, target: Any, mask: Expr | 
         shape = target.lengths
         if broadcast_shapes(f"{name}: `out`", (value.term.shape, shape)) != shape:
             raise ValueError(
-                f"{name}: `out`: cannot write a result of shape {value.term.shape} to an array of shape {shape}"
+                f"{name}: `out`: cannot write a result of shape {value.term.shape} "
+                f"to an array of shape {shape}"
             )
         value = value.to(target.element).broadcast_to(shape)
     if mask is None:

@@ -163,12 +163,10 @@ class StandIn(Proxy):
             states.append(move.read(states[-1]))
         value = rounded(value)
         for (subscripts, _), old in zip(self.moves[::-1], states[::-1], strict=False):
-            is_reshape = subscripts is None
-            value = (
-                terms.reshape(value, old.shape)
-                if is_reshape
-                else terms.update(old, subscripts, value)
-            )  # type: ignore[arg-type]
+            if subscripts is None:
+                value = terms.reshape(value, old.shape)
+            else:
+                value = terms.update(old, subscripts, value)
         trace.memory.defer(storage, value)
 
     @property
@@ -218,8 +216,8 @@ class StandIn(Proxy):
         assert self.storage.real
         if self.recipe is None:
             return self.storage.real.value
-        parent, function, *rest = self.recipe
-        return _follow(function, parent.real_value(), *rest)
+        parent, function, args, kwargs, item = self.recipe
+        return _follow(function, parent.real_value(), args, kwargs, item)
 
     def items(self, trace: Trace) -> Iterator[Any]:
         length = (
@@ -248,7 +246,7 @@ def new_scalar(trace: Trace, library: Library, term: Term, is_weak: bool = False
 def order_of(shape: Shape, operands: Sequence[StandIn]) -> Order | None:
     """The order in memory that NumPy and PyTorch give a result: that of its operands."""
     in_c_order = c_order(shape)
-    walks = []
+    walks: list[Strides | None] = []
     for x in operands if len(shape) > 1 else ():
         own = x.lengths
         if len(own) < 2 or (not x.moves and x.storage.order == c_order(own)):

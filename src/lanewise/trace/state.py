@@ -53,9 +53,11 @@ class Trace(Context):
         self.fixed_lengths: set[int] = set()
         """Those that terms depend on, even if no shape was read."""
         self.array_lists: dict[int, Any] = {}
-        """In a call with no array, the lists among its arguments. Arithmetic makes arrays of them."""
+        """In a call with no array, its list arguments, which arithmetic makes arrays of."""
         self.library_calls: list[LibraryCall] = []
         self.refused: TraceError | None = None
+        self.has_leaked = False
+        """Whether code outside the trace may hold an object that the body made."""
         self.cancels_writes = False
         """Whether an error is one that must leave the caller's arrays as they were."""
         self._operations = self._on_arrays = self._on_elements = 0

@@ -16,11 +16,13 @@ from lanewise.ops import movement
 from lanewise.runtime.entries.interpreter import Opcode
 from lanewise.runtime.native import default_float_mode
 from lanewise.trace import calls
-from lanewise.trace.effects import Effects, Log, NotPlain, Operands
+from lanewise.trace.effects import Effects, Log
+from lanewise.trace.escape import escape
 from lanewise.trace.library import cpu
 from lanewise.trace.memory import Memory, Output
 from lanewise.trace.modes import FLOAT_ERRORS
 from lanewise.trace.numpy import NUMPY
+from lanewise.trace.operands import NotPlain, Operands
 from lanewise.trace.packages import is_trusted, module_of
 from lanewise.trace.proxy import Need, is_proxy
 from lanewise.trace.sources import History, Sources
@@ -104,13 +106,13 @@ class Tracer(Trace):
         except NotPlain:
             tape.discard("it returns an object that cannot be made again")
             operands = None
-        if operands is None or (tape.reason and self.effects.has_escaped):
+        if operands is None or (tape.reason and self.has_leaked):
             # Closures and generators may hold stand-ins that nothing can replace.
             for storage in memory.live:
                 if storage.selection:
                     storage.selection.resolve(self, storage)
             memory.finish(memory.live, ())
-            return None if memory.rehearsal is not None else self.effects.escape(returned)
+            return None if memory.rehearsal is not None else escape(self, returned)
 
         parts = [part for proxy in operands.proxies for part in proxy.parts(self)]
         users = [x.storage for x in parts]

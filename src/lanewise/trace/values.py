@@ -16,6 +16,8 @@ from lanewise.types.element import ElementType
 
 Answer = TypeVar("Answer")
 
+_IMMUTABLE_TYPE = 1 << 8
+
 # Exact types: an instance of a subclass can have attributes, and methods that read anything.
 NUMBERS = {int, float, complex}
 NUMBERS |= {t for t in np.sctypeDict.values() if issubclass(t, np.number | np.bool_)}
@@ -80,6 +82,11 @@ def class_attribute(kind: type, name: str, default: Any = None, after: type | No
         if name in vars(base):
             return vars(base)[name]
     return default
+
+
+def is_mutable_class(kind: type) -> bool:
+    """Whether its attributes can be set, as those of a class that is written in Python can."""
+    return not kind.__flags__ & _IMMUTABLE_TYPE
 
 
 def python_method(value: Any, name: str) -> Any:

@@ -1,5 +1,7 @@
 """Transcendental functions, one family to a file."""
 
+# ruff: noqa: F403
+
 from lanewise.ops.elementary.activation import *
 from lanewise.ops.elementary.error_function import *
 from lanewise.ops.elementary.exponential import *

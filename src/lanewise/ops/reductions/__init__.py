@@ -1,5 +1,7 @@
 """Reductions, scans and log-space arithmetic."""
 
+# ruff: noqa: F403
+
 from lanewise.ops.reductions.closeness import *
 from lanewise.ops.reductions.extremes import *
 from lanewise.ops.reductions.log_product import *

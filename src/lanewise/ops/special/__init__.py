@@ -1,5 +1,7 @@
 """Special functions, with SciPy's names and meanings, one family to a file."""
 
+# ruff: noqa: F403
+
 from lanewise.ops.special.bessel import *
 from lanewise.ops.special.beta import *
 from lanewise.ops.special.box_cox import *

@@ -242,7 +242,7 @@ def _safely(trace: Trace, values: Any, target: StandIn) -> Expr:
 
 @spells("extract", on_stand_ins=True)
 def extract(trace: Trace, condition: Any, arr: Any) -> Any:
-    return array_of(trace, arr)[_mask_for(trace, condition, arr)]
+    return trace.call(operator.getitem, arr, _mask_for(trace, condition, array_of(trace, arr)))
 
 
 @spells("place", on_stand_ins=True)

@@ -35,7 +35,8 @@ def functions(*names: str) -> list[Any]:
     def find(name: str) -> Any:
         if name.startswith("."):
             return method(name[1:-2]) if name.endswith("()") else attribute(name[1:])
-        return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), np)
+        root: Any = np
+        return reduce(lambda owner, part: getattr(owner, part, None), name.split("."), root)
 
     return list(map(find, names))
 

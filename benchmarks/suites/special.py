@@ -18,9 +18,10 @@ from benchmarks.case import Case, Figure
 from benchmarks.data import typical_intervals, uniform
 from benchmarks.setting import Setting
 from benchmarks.suites.basics import milliseconds_in_a_fresh_process
+from examples.negative_binomial import negative_log_likelihood
 
 SETTINGS = [Setting(), Setting(avx2=True)]
-SIZE = 2**16
+SIZE, ROWS = 2**16, 10**6
 TYPES = ("float32", "float64")
 
 IN_ALL = "gammaln digamma erfinv ndtr log_ndtr ndtri logit entr xlog1py i0 i1 i0e i1e"
@@ -72,6 +73,18 @@ def polygamma_inputs(order, dtype, rng):
     return [order, *uniform([(0.1, 20)], SIZE, dtype)(rng)]
 
 
+def likelihood_inputs(dtype, rng):
+    X = rng.normal(size=(ROWS, 10))
+    theta = np.append(rng.normal(0, 0.3, 10), -1)
+    y = rng.negative_binomial(math.e, 1 / (1 + np.exp(X @ theta[:-1] - 1)))
+    return [x.astype(dtype) for x in (theta, X, y)]
+
+
+def likelihood_in_jax(jax):
+    names = {"np": jax.numpy, "gammaln": jax.scipy.special.gammaln}
+    return jax.value_and_grad(peers.translate(negative_log_likelihood, **names))
+
+
 def first_call(name):
     """In float64, once LLVM is loaded."""
     setup = "import numpy as np, lanewise as lw; x = np.ones(1024); lw.negative(x)"
@@ -103,5 +116,15 @@ def cases(setting):
                 lanewise=peers.direct(lw.polygamma),
                 peers=POLYGAMMA,
             )
+        yield Case(
+            "Negative-binomial likelihood and gradient, on a million rows of 10",
+            "examples/negative_binomial.py",
+            dtype,
+            inputs=partial(likelihood_inputs, dtype),
+            lanewise=peers.direct(lw.value_and_grad(negative_log_likelihood)),
+            peers=peers.jax_jit(likelihood_in_jax),
+            elements=ROWS,
+            tolerance=0.01 if dtype == "float32" else None,  # JAX sums float32 in float32.
+        )
     for name in ("betainc", "polygamma", "gammainc"):  # The three with the most code.
         yield Figure(f"First call of {name} once LLVM is loaded", "ms", partial(first_call, name))

@@ -143,6 +143,8 @@ SPECIAL = [
     *_cases("logaddexp2 xlog1py rel_entr kl_div huber pseudo_huber beta betaln", 2, FLOATS[2:]),
     *_cases("boxcox boxcox1p inv_boxcox inv_boxcox1p polygamma gammainc gammaincc", 2, FLOATS[2:]),
     *_cases("betainc", 3, FLOATS[2:]),
+    *_cases("nextafter", 2, FLOATS),
+    *(Case("ldexp", (t, "int16")) for t in FLOATS[2:]),
 ]
 
 ARITHMETIC = [

@@ -8,10 +8,13 @@ from tools.fit.pieces import FINE, PIECES, Layout, asymptotic, tabulate
 from tools.fit.recipe import PRECISION, minimax, nearest, recipe
 
 ORDERS = (0, 1)
-SCALED_LAYOUT = Layout(scale=1, offset=2, bits=1, start=0, end=29.5)
+# The first piece is short, since it is expanded about one of its ends.
+SCALED_LAYOUT = Layout(scale=1, offset=1.5, bits=1, start=0, end=22.25)
+# The asymptotic series is this accurate only further out.
+FINE_LAYOUT = Layout(scale=1, offset=2, bits=1, start=0, end=29.5)
 
 
-def _scaled_function(order, element, accuracy=None):
+def _scaled_function(order, layout, element, accuracy=None, anchors=()):
     def scaled(x):
         return besseli(order, x) * exp(-x)
 
@@ -19,23 +22,21 @@ def _scaled_function(order, element, accuracy=None):
     for k in range(1, 40):
         series.append(series[-1] * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k))
     return (
-        tabulate(
-            scaled, SCALED_LAYOUT, element, accuracy=accuracy, anchors=[] if accuracy else [0]
-        ),
-        asymptotic(series, 1 / SCALED_LAYOUT.end, element, accuracy),
+        tabulate(scaled, layout, element, accuracy=accuracy, anchors=anchors),
+        asymptotic(series, 1 / layout.end, element, accuracy),
     )
 
 
 @recipe()
 def scaled_i(element):
     """exp(-x) I(x). Its pieces, then sqrt(2 pi x) times it as a series in 1 / x."""
-    return [_scaled_function(order, element) for order in ORDERS]
+    return [_scaled_function(order, SCALED_LAYOUT, element, anchors=[0]) for order in ORDERS]
 
 
 @recipe(FLOAT64)
 def fine_scaled_i(element):
     """The same, accurate enough to be differentiated."""
-    return [_scaled_function(order, element, FINE) for order in ORDERS]
+    return [_scaled_function(order, FINE_LAYOUT, element, FINE) for order in ORDERS]
 
 
 def _layout(order):

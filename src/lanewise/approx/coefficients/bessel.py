@@ -11,135 +11,135 @@ SCALED_I = {
         (
             (
                 floats(
-                    "0x1p+0 0x1p+1 0x1p+0 "
-                    "0x1.d8p+4 "
+                    "0x1p+0 0x1.8p+0 0x1p+0 "
+                    "0x1.64p+4 "
                 ),
                 floats(
-                    "0x0p+0 0x1.80a456p+0 0x1.8127ccp+1 "
-                    "0x1.40629ap+2 0x1.0093e6p+3 0x1.808378p+3 "
-                    "0x1.20a456p+4 0x1.9c0f68p+4 "
+                    "0x1.00e61p+0 0x1.007308p+1 0x1.c0a456p+1 "
+                    "0x1.607308p+2 0x1.107308p+3 0x1.90106ep+3 "
+                    "0x1.26cef4p+4 0x0p+0 "
                 ),
                 floats(
-                    "0x1p+0 0x1.77df18p-2 0x1.f0d036p-3 "
-                    "0x1.77a69p-3 0x1.2567cap-3 0x1.dc8e54p-4 "
-                    "0x1.837aa2p-4 0x1.439808p-4 "
+                    "0x1.dc034cp-2 0x1.3b93eep-2 0x1.c7efacp-3 "
+                    "0x1.6519c4p-3 0x1.1c6edap-3 0x1.d2fedcp-4 "
+                    "0x1.7f58a6p-4 0x1p+0 "
                 ),
                 floats(
-                    "-0x1p+0 -0x1.2f2372p-3 -0x1.78491ap-5 "
-                    "-0x1.3ffc98p-6 -0x1.2f52c4p-7 -0x1.448484p-8 "
-                    "-0x1.5cb652p-9 -0x1.96245ap-10 "
+                    "-0x1.06ef1ep-2 -0x1.7cc69ep-4 -0x1.214f28p-5 "
+                    "-0x1.12660cp-6 -0x1.1442dep-7 -0x1.315af2p-8 "
+                    "-0x1.51ab06p-9 -0x1p+0 "
                 ),
                 floats(
-                    "0x1.8p-1 0x1.33b4d4p-4 0x1.b262a6p-7 "
-                    "0x1.9e4d22p-9 0x1.d7e594p-11 0x1.4bdd22p-12 "
-                    "0x1.d6f412p-14 0x1.7e6486p-15 "
+                    "0x1.3988dep-3 0x1.418e62p-5 0x1.19abc6p-7 "
+                    "0x1.3f7836p-9 0x1.93992cp-11 0x1.2bd014p-12 "
+                    "0x1.be5886p-14 0x1.8p-1 "
                 ),
                 floats(
-                    "-0x1.aaaa78p-2 -0x1.17d34ep-5 -0x1.0f73dap-8 "
-                    "-0x1.2ec5a8p-11 -0x1.998cd6p-14 -0x1.79940ap-16 "
-                    "-0x1.618896p-18 -0x1.901ffap-20 "
+                    "-0x1.3699f8p-4 -0x1.06a0cap-6 -0x1.31170ep-9 "
+                    "-0x1.a2c40cp-12 -0x1.48b102p-14 -0x1.477756p-16 "
+                    "-0x1.47eec4p-18 -0x1.aaaaaap-2 "
                 ),
                 floats(
-                    "0x1.755136p-3 0x1.b3b7b6p-7 0x1.4c5d4cp-10 "
-                    "0x1.d68366p-14 0x1.7746ecp-17 0x1.c3be5ap-20 "
-                    "0x1.16d1bap-22 0x1.b7b7aep-25 "
+                    "0x1.fc4a04p-6 0x1.7f854cp-8 0x1.4f9504p-11 "
+                    "0x1.242d9ep-14 0x1.1a530ap-17 0x1.780e94p-20 "
+                    "0x1.fa3baap-23 0x1.75553ep-3 "
                 ),
                 floats(
-                    "-0x1.0ca166p-4 -0x1.23181ep-8 -0x1.7c0786p-12 "
-                    "-0x1.782f9p-16 -0x1.64311ap-20 -0x1.166fd2p-23 "
-                    "-0x1.c4a08ep-27 -0x1.f127dep-30 "
+                    "-0x1.5e67fp-7 -0x1.ec1edp-10 -0x1.63d85p-13 "
+                    "-0x1.a6d91p-17 -0x1.f5b0ep-21 -0x1.bcdf1p-24 "
+                    "-0x1.92223p-27 -0x1.0ccaep-4 "
                 ),
                 floats(
-                    "0x1.46829ep-6 0x1.51dafep-10 0x1.8c248ap-14 "
-                    "0x1.2c51dap-18 0x1.584ed8p-23 0x1.5dd772p-27 "
-                    "0x1.74ed72p-31 0x1.1e236ep-34 "
+                    "0x1.9f68fp-9 0x1.15fabp-11 0x1.60387p-15 "
+                    "0x1.35e62p-19 0x1.c64d6p-24 0x1.0c327p-27 "
+                    "0x1.44811p-31 0x1.485adp-6 "
                 ),
                 floats(
-                    "-0x1.4e3b28p-8 -0x1.5963f8p-12 -0x1.7851cep-16 "
-                    "-0x1.d4f366p-21 -0x1.551adep-26 -0x1.be6e5ep-31 "
-                    "-0x1.37b55p-35 -0x1.4ddf2ap-39 "
+                    "-0x1.af21ap-11 -0x1.16d52p-13 -0x1.42cd2p-17 "
+                    "-0x1.c3683p-22 -0x1.a523ap-27 -0x1.48745p-31 "
+                    "-0x1.09751p-35 -0x1.5a2ap-8 "
                 ),
                 floats(
-                    "0x1.09013p-10 0x1.41c24p-14 0x1.623b5p-18 "
-                    "0x1.78d14p-23 0x1.97562p-29 0x1.33c4bp-34 "
-                    "0x1.277dp-39 0x1.9bb53p-44 "
+                    "0x1.9654bp-13 0x1.0013fp-15 0x1.27135p-19 "
+                    "0x1.56096p-24 0x1.cc89bp-30 0x1.af939p-35 "
+                    "0x1.e6b47p-40 0x1.326abp-10 "
                 ),
                 floats(
-                    "-0x1.def8ap-14 -0x1.08efcp-16 -0x1.1a89fp-20 "
-                    "-0x1.0dedap-25 -0x1.b00bep-32 -0x1.9ac4p-38 "
-                    "-0x1.04dd1p-43 -0x1.ec52dp-49 "
+                    "-0x1.5209cp-15 -0x1.a2074p-18 -0x1.cb18bp-22 "
+                    "-0x1.d780dp-27 -0x1.c7c37p-33 -0x1.10dp-38 "
+                    "-0x1.a5d06p-44 -0x1.6837dp-13 "
                 ),
             ),
             floats(
                 "0x1p+0 0x1p-3 0x1.2p-4 "
-                "0x1.2cp-4 0x1.cb6p-4 "
+                "0x1.2cp-4 0x1.cb6p-4 0x1.d11ep-3 "
             ),
         ),
         (
             (
                 floats(
-                    "0x1p+0 0x1p+1 0x1p+0 "
-                    "0x1.d8p+4 "
+                    "0x1p+0 0x1.8p+0 0x1p+0 "
+                    "0x1.64p+4 "
                 ),
                 floats(
-                    "0x0p+0 0x1.8041bcp+0 0x1.8020dep+1 "
-                    "0x1.4041bcp+2 0x1.00e61p+3 0x1.8p+3 "
-                    "0x1.208378p+4 0x1.9c4d08p+4 "
+                    "0x1.01cc22p+0 0x1.00b4c4p+1 0x1.c08378p+1 "
+                    "0x1.60c534p+2 0x1.1020dep+3 0x1.90a456p+3 "
+                    "0x1.261fd6p+4 0x0p+0 "
                 ),
                 floats(
-                    "0x0p+0 0x1.c098f4p-3 0x1.930faap-3 "
-                    "0x1.4fb4e2p-3 0x1.124b7p-3 0x1.c88ecap-4 "
-                    "0x1.78a97p-4 0x1.3d2878p-4 "
+                    "0x1.aa82d6p-3 0x1.b8b554p-3 0x1.7fa56ap-3 "
+                    "0x1.42adcep-3 0x1.0b4efp-3 0x1.bf9bdep-4 "
+                    "0x1.75356ep-4 0x0p+0 "
                 ),
                 floats(
-                    "0x1p-1 0x1.2f26dcp-9 -0x1.3e669ep-6 "
-                    "-0x1.b102b4p-7 -0x1.e7e012p-8 -0x1.1b8f26p-8 "
-                    "-0x1.3f7b0cp-9 -0x1.7deb1cp-10 "
+                    "0x1.908a46p-5 -0x1.daea7ep-7 -0x1.290018p-6 "
+                    "-0x1.84a7cap-7 -0x1.c4539cp-8 -0x1.0b576ap-8 "
+                    "-0x1.36cd7ap-9 0x1p-1 "
                 ),
                 floats(
-                    "-0x1.fffffep-2 -0x1.c18948p-6 0x1.a7773ep-11 "
-                    "0x1.76a5cap-10 0x1.3d7b6ep-11 0x1.05ddaap-12 "
-                    "0x1.9517dcp-14 0x1.586504p-15 "
+                    "-0x1.2ea8eep-4 -0x1.20177p-7 0x1.a6a4c4p-10 "
+                    "0x1.44638ep-10 0x1.190bacp-11 0x1.db3fbp-13 "
+                    "0x1.82fcf6p-14 -0x1p-1 "
                 ),
                 floats(
-                    "0x1.3fffd2p-2 0x1.38a9b4p-6 0x1.f055dp-11 "
-                    "-0x1.0e1556p-13 -0x1.ba58d4p-15 -0x1.09c2b4p-16 "
-                    "-0x1.1c3ff6p-18 -0x1.587afcp-20 "
+                    "0x1.88ccdp-5 0x1.e1b688p-8 0x1.e9539cp-13 "
+                    "-0x1.f9ce96p-14 -0x1.785898p-15 -0x1.d0c58p-17 "
+                    "-0x1.0ab316p-18 0x1.4p-2 "
                 ),
                 floats(
-                    "-0x1.2aa6f2p-3 -0x1.24d498p-7 -0x1.21b24ap-11 "
-                    "0x1.7e519p-26 0x1.301f66p-18 0x1.173372p-20 "
-                    "0x1.a0fa74p-23 0x1.691f36p-25 "
+                    "-0x1.6d5696p-6 -0x1.cd8bdcp-9 -0x1.b5c514p-13 "
+                    "0x1.c083d4p-18 0x1.f82d38p-19 0x1.d75484p-21 "
+                    "0x1.80554p-23 -0x1.2aaa94p-3 "
                 ),
                 floats(
-                    "0x1.bfb196p-5 0x1.b0d3d8p-9 0x1.b6cca8p-13 "
-                    "0x1.2e174ap-18 -0x1.7d796ep-22 -0x1.28048ap-24 "
-                    "-0x1.38ec3ep-27 -0x1.849526p-30 "
+                    "0x1.0f15fp-7 0x1.54bf48p-10 0x1.5cdc7ap-14 "
+                    "0x1.50faeap-20 -0x1.3ebdeep-22 -0x1.e3a7bap-25 "
+                    "-0x1.1b6994p-27 0x1.bffc78p-5 "
                 ),
                 floats(
-                    "-0x1.17c598p-6 -0x1.0b5a9cp-10 -0x1.0aaa42p-14 "
-                    "-0x1.b9e87ep-20 0x1.6dc30cp-26 0x1.3731bap-28 "
-                    "0x1.da3434p-32 0x1.a8ae8ap-35 "
+                    "-0x1.50e7ap-9 -0x1.a278cp-12 -0x1.aa299p-16 "
+                    "-0x1.5158fp-21 0x1.58271p-26 0x1.ee34p-29 "
+                    "0x1.a65e4p-32 -0x1.19702p-6 "
                 ),
                 floats(
-                    "0x1.24088p-8 0x1.1d08c2p-12 0x1.16e4aep-16 "
-                    "0x1.d51abcp-22 0x1.730366p-34 -0x1.3ea22ep-32 "
-                    "-0x1.69892ep-36 -0x1.d50a0cp-40 "
+                    "0x1.6935cp-11 0x1.bb2e6p-14 0x1.bb205p-18 "
+                    "0x1.7724ap-23 -0x1.7d181p-31 -0x1.ef7a5p-33 "
+                    "-0x1.3cf5cp-36 0x1.2ed0bp-8 "
                 ),
                 floats(
-                    "-0x1.d527bp-11 -0x1.11cdcp-14 -0x1.19125p-18 "
-                    "-0x1.cbab7p-24 -0x1.2c1cdp-31 0x1.39df3p-36 "
-                    "0x1.2cd3bp-40 0x1.0f6d9p-44 "
+                    "-0x1.5ced5p-13 -0x1.a725ap-16 -0x1.bae99p-20 "
+                    "-0x1.712dcp-25 -0x1.a9a22p-33 0x1.e8198p-37 "
+                    "0x1.01538p-40 -0x1.1000ep-10 "
                 ),
                 floats(
-                    "0x1.ab4d6p-14 0x1.cbc45p-17 0x1.cd6f5p-21 "
-                    "0x1.6fcdcp-26 0x1.12751p-33 -0x1.071a4p-40 "
-                    "-0x1.d31e4p-45 -0x1.3250dp-49 "
+                    "0x1.2958cp-15 0x1.6429p-18 0x1.6ace7p-22 "
+                    "0x1.2954bp-27 0x1.bb8f7p-35 -0x1.af6cfp-41 "
+                    "-0x1.85543p-45 0x1.42c95p-13 "
                 ),
             ),
             floats(
                 "0x1p+0 -0x1.8p-2 -0x1.ep-4 "
-                "-0x1.a4p-4 -0x1.275p-3 "
+                "-0x1.a4p-4 -0x1.275p-3 -0x1.1c3dp-2 "
             ),
         ),
     ),
@@ -147,108 +147,103 @@ SCALED_I = {
         (
             (
                 floats(
-                    "0x1p+0 0x1p+1 0x1p+0 "
-                    "0x1.d8p+4 "
+                    "0x1p+0 0x1.8p+0 0x1p+0 "
+                    "0x1.64p+4 "
                 ),
                 floats(
-                    "0x0p+0 0x1.818a6631d03dap+0 0x1.818a6631d03dap+1 "
-                    "0x1.40f67fdf22268p+2 0x1.0041bbb2f80a4p+3 0x1.807308793212p+3 "
-                    "0x1.20106eecbe029p+4 0x1.9c4d07f5baac1p+4 "
+                    "0x1p+0 0x1.00106eecbe029p+1 0x1.c1ab440b4c42cp+1 "
+                    "0x1.60522a9fb60cdp+2 0x1.10314cc63a07bp+3 0x1.90a4553f6c19bp+3 "
+                    "0x1.26eecbe029155p+4 0x0p+0 "
                 ),
                 floats(
-                    "0x1p+0 0x1.77571f9c88664p-2 0x1.f087cec81e1cdp-3 "
-                    "0x1.774a43b71fd73p-3 0x1.25988363f5ed6p-3 0x1.dc98bf1548433p-4 "
-                    "0x1.83df850d68e9ep-4 0x1.437f99993592bp-4 "
+                    "0x1.dcf01629a660ep-2 0x1.3bdd59bac4d22p-2 0x1.c75b641ebd7a5p-3 "
+                    "0x1.652b623b0c9f1p-3 0x1.1c9257fe7a4a3p-3 0x1.d2a6bf561f125p-4 "
+                    "0x1.7f43a786effedp-4 0x1p+0 "
                 ),
                 floats(
-                    "-0x1p+0 -0x1.2e0f92b89ae4p-3 -0x1.77a206119d829p-5 "
-                    "-0x1.3f0dd4990a431p-6 -0x1.2fea79c31a20ep-7 -0x1.4499d36d4af01p-8 "
-                    "-0x1.5dc71b2516402p-9 -0x1.95c85f5be3ddfp-10 "
+                    "-0x1.08099e5ff368ep-2 -0x1.7dbec3a85a292p-4 -0x1.202ecd874664cp-5 "
+                    "-0x1.128f14dc11efbp-6 -0x1.14aa9f1c68dd7p-7 -0x1.30ae0c3593f11p-8 "
+                    "-0x1.517388156df7ap-9 -0x1p+0 "
                 ),
                 floats(
-                    "0x1.8p-1 0x1.323ca61d0528p-4 0x1.b1299e6eb919ep-7 "
-                    "0x1.9c4236d93a1edp-9 0x1.d970e4c564992p-11 0x1.4c0181787b321p-12 "
-                    "0x1.d95b0717b9bb7p-14 0x1.7dd4318267d37p-15 "
+                    "0x1.3b2cc4f633d9cp-3 0x1.42be80996f56p-5 0x1.17d7d64ad93efp-7 "
+                    "0x1.3fc8e99f10036p-9 0x1.9496d2cbf9045p-11 0x1.2ab5051541682p-12 "
+                    "0x1.bdde3fec51661p-14 0x1.8p-1 "
                 ),
                 floats(
-                    "-0x1.aaaaaaaaaaaabp-2 -0x1.164ce189018f2p-5 -0x1.0e747af07bc56p-8 "
-                    "-0x1.2ca87962cb887p-11 -0x1.9b7042e96be17p-14 -0x1.79ce1202ec2b4p-16 "
-                    "-0x1.640fec7d2956ap-18 -0x1.8f4c9035cb128p-20 "
+                    "-0x1.386425d0a372ep-4 -0x1.07c8ee5a7cc57p-6 -0x1.2e6978fa5ed3ap-9 "
+                    "-0x1.a35a3b609446bp-12 -0x1.49d3b4d80632dp-14 -0x1.45c64288ca0c6p-16 "
+                    "-0x1.4770ff77cee35p-18 -0x1.aaaaaaaaaaaabp-2 "
                 ),
                 floats(
-                    "0x1.7555555555555p-3 0x1.b12b85a0516c7p-7 0x1.4aea6f27f32d2p-10 "
-                    "0x1.d2480bfe8c191p-14 0x1.7977ebbbf2e18p-17 0x1.c416cadade1e5p-20 "
-                    "0x1.195fe0b2e1317p-22 0x1.b68c9d6747365p-25 "
+                    "0x1.ff5f81de8468bp-6 0x1.816037497b93fp-8 0x1.4c0420cb8c078p-11 "
+                    "0x1.24b46003b2b43p-14 0x1.1b8f9b67a0781p-17 0x1.758e03976ba8fp-20 "
+                    "0x1.f93db62db441ap-23 0x1.7555555555555p-3 "
                 ),
                 floats(
-                    "-0x1.0ccccccccccacp-4 -0x1.2151d43a616dp-8 -0x1.7a3317183c7bdp-12 "
-                    "-0x1.741f1595feae6p-16 -0x1.66b299e8274afp-20 -0x1.16b1a6e534333p-23 "
-                    "-0x1.c9acb92167c3bp-27 -0x1.ef8a537998b49p-30 "
+                    "-0x1.60999a9aa7532p-7 -0x1.eea2b6a0eaf5dp-10 -0x1.5f97e9cac7e3ep-13 "
+                    "-0x1.a7c51a9998aa6p-17 -0x1.f85861c478b15p-21 -0x1.b93f6a8dd399p-24 "
+                    "-0x1.9125776d820f5p-27 -0x1.0cccccccccccdp-4 "
                 ),
                 floats(
-                    "0x1.488888888819p-6 0x1.4fd206b4af90ep-10 0x1.8b758bc80a631p-14 "
-                    "0x1.293618f3a2778p-18 0x1.5e203335a2bbdp-23 0x1.5eabf8410074bp-27 "
-                    "0x1.7b58d178ac552p-31 0x1.1d39f7e498226p-34 "
+                    "0x1.a22bde11023f8p-9 0x1.1783d60aa779ap-11 0x1.5cc0bcc31f65ap-15 "
+                    "0x1.372f8d44c5803p-19 0x1.cc156a05d1f07p-24 0x1.09e4e6b9eb351p-27 "
+                    "0x1.4495d12b727d2p-31 0x1.488888888887ap-6 "
                 ),
                 floats(
-                    "-0x1.5ca5ca5c95e98p-8 -0x1.5749ea9f0154bp-12 -0x1.77eed1fbc0bb8p-16 "
-                    "-0x1.cfd8a68685df1p-21 -0x1.5d4a68a97513dp-26 -0x1.c00b04290c8ebp-31 "
-                    "-0x1.3eb8b303438b3p-35 -0x1.4cb2e3521991p-39 "
+                    "-0x1.b21419f671bffp-11 -0x1.186f317f79af9p-13 -0x1.3f8c99fe929aep-17 "
+                    "-0x1.c5be646dfc6dfp-22 -0x1.aca8577dc2a4dp-27 -0x1.4548c4d1d69cep-31 "
+                    "-0x1.0a36e9aa34dfep-35 -0x1.5ca5ca5ca58f8p-8 "
                 ),
                 floats(
-                    "0x1.46db6db546dbep-10 0x1.38dccfcb704f6p-14 0x1.451beba0ddac6p-18 "
-                    "0x1.5b51777ae1865p-23 0x1.6252858688541p-29 0x1.21d2e91f98a32p-34 "
-                    "0x1.0e8ea56c3fb75p-39 0x1.87ea210c7ef75p-44 "
+                    "0x1.90253c039156bp-13 0x1.f834618c427d3p-16 0x1.0d2e55e21bb0fp-19 "
+                    "0x1.424e869e97042p-24 0x1.9677849b4d6b2p-30 0x1.92c2a7cbd8f7fp-35 "
+                    "0x1.b92e730e58b67p-40 0x1.46db6db6d128ep-10 "
                 ),
                 floats(
-                    "-0x1.126609d1a6d7cp-12 -0x1.00ebd7bb51a63p-16 -0x1.00b9fb8fcbc36p-20 "
-                    "-0x1.ed5481f24bd1cp-26 -0x1.6af9fd4507ad9p-32 -0x1.7b1745955893fp-38 "
-                    "-0x1.cf1d97d95d6b9p-44 -0x1.d13a6e1cc9343p-49 "
+                    "-0x1.4b7eed132708cp-15 -0x1.99c62ba25604p-18 -0x1.a103f4c5bbdcdp-22 "
+                    "-0x1.b7d6af575f0aap-27 -0x1.867d4759aa98dp-33 -0x1.f7e610a401fc1p-39 "
+                    "-0x1.708de4d831428p-44 -0x1.126609ed8dc17p-12 "
                 ),
                 floats(
-                    "0x1.a115f77d548e2p-15 0x1.7faf8e5d6e879p-19 0x1.7406de3ed14d4p-23 "
-                    "0x1.4a2fc7094b271p-28 0x1.743ad1ea6626ep-35 0x1.f4f350c29bb4bp-42 "
-                    "0x1.8f0ae8199074cp-48 0x1.15d6f87a85725p-53 "
+                    "0x1.f28193a2e1e82p-18 0x1.2f82733141462p-20 0x1.29cdf5b6cd266p-24 "
+                    "0x1.1d9d1e6741ce3p-29 0x1.79a1126667d6fp-36 0x1.3e3ce9fd7d67fp-42 "
+                    "0x1.35f121da38df6p-48 0x1.a115fa613d5c7p-15 "
                 ),
                 floats(
-                    "-0x1.218bf548cbb85p-17 -0x1.068ab31a4d161p-21 -0x1.f130e8bbbdd0ep-26 "
-                    "-0x1.9f6251ddaae99p-31 -0x1.7a660373f7781p-38 -0x1.4e467ce94eb7bp-45 "
-                    "-0x1.59cdefd9c8947p-52 -0x1.4d8e735adce7fp-58 "
+                    "-0x1.570829880cd2dp-20 -0x1.9cae240d41b58p-23 -0x1.8992a9f58d9d9p-27 "
+                    "-0x1.5f25f6879dad2p-32 -0x1.6cae01e39aa4cp-39 -0x1.95ac0cb310d5ap-46 "
+                    "-0x1.06214ad83070bp-52 -0x1.218c11733883p-17 "
                 ),
                 floats(
-                    "0x1.71f81e67bfe3bp-20 0x1.4b7635b925c99p-24 0x1.33ea3824e6e9fp-28 "
-                    "0x1.eae27bee31p-34 0x1.79c9f6bb0bd9ap-41 0x1.c2611b8633ccbp-49 "
-                    "0x1.2d3193899a94dp-56 0x1.922d39306ff1fp-63 "
+                    "0x1.b317f88bd6a55p-23 0x1.0322884601f8ep-25 0x1.e338414760449p-30 "
+                    "0x1.97b843e5dbf44p-35 0x1.5ceb51322d1fap-42 0x1.04f1744296d43p-49 "
+                    "0x1.bdee351ac379dp-57 0x1.71f9acae30f5ap-20 "
                 ),
                 floats(
-                    "-0x1.b5bfdd393a021p-23 -0x1.844c76c9ec493p-27 -0x1.631d052cb4e31p-31 "
-                    "-0x1.10b9630276319p-36 -0x1.6fd760a7ea6abp-44 -0x1.322386d7e8b1fp-52 "
-                    "-0x1.07e487344f8ap-60 -0x1.e6c1d5f281dacp-68 "
+                    "-0x1.ffaf188822c6fp-26 -0x1.2e3e220f3b176p-28 -0x1.14ad773f1fd97p-32 "
+                    "-0x1.bed78cccbee26p-38 -0x1.4783b95b511ffp-45 -0x1.52a0686f3bcbbp-53 "
+                    "-0x1.7d1721406c472p-61 -0x1.b5cf286c58b8ep-23 "
                 ),
                 floats(
-                    "0x1.e1acc9e777b6p-26 0x1.a837d22b7ed8ep-30 0x1.7ef04ec70ca77p-34 "
-                    "0x1.1d68313d86b4ep-39 0x1.5a8a71bb1ef22p-47 0x1.a31f40e77f6bp-56 "
-                    "0x1.cffd4b20179bap-65 0x1.2783cd0341d0bp-72 "
+                    "0x1.18682a00e35adp-28 0x1.48f4f3216017dp-31 0x1.28341f13ff276p-35 "
+                    "0x1.cdf2b98158785p-41 0x1.267a67eaa5ef3p-48 0x1.b8075c7ddec6cp-57 "
+                    "0x1.40c079c017707p-65 0x1.e2093830c33c1p-26 "
                 ),
                 floats(
-                    "-0x1.ebcabe773734ap-29 -0x1.b21a9a2a3d0ecp-33 -0x1.8316e59443406p-37 "
-                    "-0x1.1986e0d6eecf4p-42 -0x1.35138b55e0649p-50 -0x1.1dc177838bcf9p-59 "
-                    "-0x1.8e7ac111a1c99p-69 -0x1.6665bf5fdb0c9p-77 "
+                    "-0x1.1fc81beadbb57p-31 -0x1.4f9768a0ca4f4p-34 -0x1.2a05b44a97b2ap-38 "
+                    "-0x1.c4163abd4d7dbp-44 -0x1.04d50db9b8deap-51 -0x1.20486c3541be6p-60 "
+                    "-0x1.10071da79690dp-69 -0x1.ec7cf80dfb955p-29 "
                 ),
                 floats(
-                    "0x1.c586861b2eadcp-32 0x1.a1bae022b717bp-36 0x1.70aa347c992dap-40 "
-                    "0x1.06a68cd0658e9p-45 0x1.0d582512fdb8cp-53 0x1.87c038155b0c5p-63 "
-                    "0x1.5f3bcef29a721p-73 0x1.b4c6b95ebd0d4p-82 "
+                    "0x1.194e0a43a0431p-34 0x1.4650435ab8471p-37 0x1.2a5f722cba337p-41 "
+                    "0x1.b905bb8db9698p-47 0x1.0ef6b27e168cdp-54 0x1.afb6bfb9a874cp-64 "
+                    "0x1.25b6f1b470958p-73 0x1.be060df0e916dp-32 "
                 ),
                 floats(
-                    "-0x1.553c6df0a6ca9p-35 -0x1.8028e4eff2f86p-39 -0x1.5d65527caa638p-43 "
-                    "-0x1.e8c3af400a319p-49 -0x1.11fd4d411493bp-56 -0x1.34dcc1fb81f8fp-66 "
-                    "-0x1.95d30e7f6f662p-77 -0x1.273a40baf8afep-86 "
-                ),
-                floats(
-                    "0x1.32ab6p-39 0x1.4dc99p-42 0x1.304adp-46 "
-                    "0x1.a5cfdp-52 0x1.bcafdp-60 0x1.ae104p-70 "
-                    "0x1.71af6p-81 0x1.70f2p-91 "
+                    "-0x1.ffc0cp-38 -0x1.27c11p-40 -0x1.11adap-44 "
+                    "-0x1.86f31p-50 -0x1.c259bp-58 -0x1.26a59p-67 "
+                    "-0x1.1110dp-77 -0x1.1732cp-35 "
                 ),
             ),
             floats(
@@ -257,114 +252,110 @@ SCALED_I = {
                 "0x1.251ee8p-1 0x1.ba4c598p+0 0x1.84bd1aa98p+2 "
                 "0x1.8616a64f6cp+4 0x1.b8118d37ff7p+6 0x1.13aafea4e5774p+9 "
                 "0x1.7bc2e57729724p+11 0x1.1d47059b0d98ap+14 0x1.d0366d1f2a1fcp+16 "
-                "0x1.96ab69ba805e8p+19 "
+                "0x1.96ab69ba805e8p+19 0x1.7da65df946f8bp+22 0x1.7e002ac418369p+25 "
+                "0x1.9635110813867p+28 0x1.c951379875fb6p+31 0x1.0fb5f454e2191p+35 "
             ),
         ),
         (
             (
                 floats(
-                    "0x1p+0 0x1p+1 0x1p+0 "
-                    "0x1.d8p+4 "
+                    "0x1p+0 0x1.8p+0 0x1p+0 "
+                    "0x1.64p+4 "
                 ),
                 floats(
-                    "0x0p+0 0x1.8020ddd97c052p+0 0x1.8062998c740f6p+1 "
-                    "0x1.40522a9fb60cdp+2 0x1.0041bbb2f80a4p+3 0x1.807308793212p+3 "
-                    "0x1.20522a9fb60cdp+4 0x1.9cd7afe33de1bp+4 "
+                    "0x1.0127cca55c2e3p+0 0x1.00106eecbe029p+1 0x1.c148aa7ed8336p+1 "
+                    "0x1.6020ddd97c052p+2 0x1.10837765f0149p+3 0x1.90837765f0149p+3 "
+                    "0x1.26bf098020ddep+4 0x0p+0 "
                 ),
                 floats(
-                    "0x0p+0 0x1.c098576242cb8p-3 0x1.92fb3a08169eep-3 "
-                    "0x1.4fadef7ce9115p-3 0x1.1299dbc7c44b5p-3 0x1.c84f21de73943p-4 "
-                    "0x1.78c8373eae7f2p-4 0x1.3cf4cde85a73p-4 "
+                    "0x1.aa42501f7c2eap-3 0x1.b8db51a15c8fbp-3 0x1.7f6c3ff8353bfp-3 "
+                    "0x1.42ec3e52f3a67p-3 0x1.0b236ca63039fp-3 0x1.bfad08db0540fp-4 "
+                    "0x1.74d4ef636f74dp-4 0x0p+0 "
                 ),
                 floats(
-                    "0x1p-1 0x1.32c2cb51df6a2p-9 -0x1.3e58fb008f085p-6 "
-                    "-0x1.b0eaa89151486p-7 -0x1.e978ba54db1b8p-8 -0x1.1b19a33e3b89dp-8 "
-                    "-0x1.3fc920362522bp-9 -0x1.7d30df944181dp-10 "
+                    "0x1.939550f9e15a6p-5 -0x1.d80218775698fp-7 -0x1.28ae98756721bp-6 "
+                    "-0x1.85785525eb3f1p-7 -0x1.c37b71c55cd88p-8 -0x1.0b75f05a8a56ap-8 "
+                    "-0x1.35dd6c0b34cd9p-9 0x1p-1 "
                 ),
                 floats(
-                    "-0x1p-1 -0x1.c201c53b8a7e2p-6 0x1.aa715ea92594ap-11 "
-                    "0x1.768bc5a6fe4afp-10 0x1.3f26cbaddc105p-11 0x1.052ade17eee9ep-12 "
-                    "0x1.95bc4613f2d08p-14 0x1.574dc43267a7p-15 "
+                    "-0x1.30240a89bb1bcp-4 -0x1.23bb93b92f48bp-7 0x1.a7bc493d2c58bp-10 "
+                    "0x1.4557581565057p-10 0x1.1832ab5cd7b0dp-11 0x1.db993e105d0e8p-13 "
+                    "0x1.810d221637bccp-14 -0x1p-1 "
                 ),
                 floats(
-                    "0x1.4p-2 0x1.38f4ef26f1f9ep-6 0x1.ee045356bb0d7p-11 "
-                    "-0x1.0e1536ce633e7p-13 -0x1.bd689a16e4c05p-15 -0x1.08c85f4c34a38p-16 "
-                    "-0x1.1ce0d04f11273p-18 -0x1.56f4e9ab099e5p-20 "
+                    "0x1.8aa2f39d3f147p-5 0x1.e65d23bbfb39dp-8 0x1.dedb1b41f017dp-13 "
+                    "-0x1.faed1c36335a2p-14 -0x1.76d5092a202ap-15 -0x1.d13e9d38397dfp-17 "
+                    "-0x1.08d7373be3bf6p-18 0x1.4p-2 "
                 ),
                 floats(
-                    "-0x1.2aaaaaaaaaaaap-3 -0x1.2519ee79db62bp-7 -0x1.208f3e01acep-11 "
-                    "0x1.9021579fc5c8ep-25 0x1.3290971625e78p-18 0x1.15e7c28b9ddddp-20 "
-                    "0x1.a225c0aef4e21p-23 0x1.6712a9072704bp-25 "
+                    "-0x1.6f0a7093b586ap-6 -0x1.d1d659ff543eap-9 -0x1.b07d910106005p-13 "
+                    "0x1.bc462a8269398p-18 0x1.f5d1bd11f948ep-19 0x1.d7efbf5565cbp-21 "
+                    "0x1.7ce713c7c8622p-23 -0x1.2aaaaaaaaaaabp-3 "
                 ),
                 floats(
-                    "0x1.bffffffffffc2p-5 0x1.b13aab356e426p-9 0x1.b524e3bbbaeb4p-13 "
-                    "0x1.2d61e501e5913p-18 -0x1.8069cdfff630dp-22 -0x1.26625399a9025p-24 "
-                    "-0x1.39facd31d5433p-27 -0x1.81e4ffab40e27p-30 "
+                    "0x1.105ade37e389bp-7 0x1.57e8cb7f0b7f6p-10 0x1.58fa130317d41p-14 "
+                    "0x1.5b2d997ca5c65p-20 -0x1.3d499ad3beff3p-22 -0x1.e4660aafc296ep-25 "
+                    "-0x1.1856b00866bedp-27 0x1.cp-5 "
                 ),
                 floats(
-                    "-0x1.19999999992fep-6 -0x1.0bacf928bad7fp-10 -0x1.0acae7e322401p-14 "
-                    "-0x1.bacad2820f98ep-20 0x1.63f8bb736c823p-26 0x1.354e4cdcbe599p-28 "
-                    "0x1.dd3e9b08063d9p-32 0x1.a56fef51abe44p-35 "
+                    "-0x1.5295f35e40103p-9 -0x1.a67d8128daf3ap-12 -0x1.a73a31c7b3d7fp-16 "
+                    "-0x1.59602b645a4eep-21 0x1.533f90d0d9a93p-26 0x1.ef332dd8b6d35p-29 "
+                    "0x1.a1d3b654e0cd3p-32 -0x1.199999999998cp-6 "
                 ),
                 floats(
-                    "0x1.311111110204p-8 0x1.1d60b415b161dp-12 0x1.16e1fe0a3fccp-16 "
-                    "0x1.d5fcf3e7c090fp-22 0x1.420739734b76ap-32 -0x1.3c703610c240bp-32 "
-                    "-0x1.6ca44e677f0ddp-36 -0x1.d10b7d622ec79p-40 "
+                    "0x1.6b1ad8068a44p-11 0x1.bf8a6019803a6p-14 0x1.b809fa93148f1p-18 "
+                    "0x1.7fd24d2273e4dp-23 -0x1.684013ebfa2f6p-31 -0x1.f0931c69dc7a1p-33 "
+                    "-0x1.393483dc84a11p-36 0x1.3111111110d96p-8 "
                 ),
                 floats(
-                    "-0x1.228a28a10aaa5p-10 -0x1.0bfd254693704p-14 -0x1.00cad8b2eb215p-18 "
-                    "-0x1.a6eba1d87467cp-24 -0x1.b03512c1eb873p-32 0x1.32574a26ab0a7p-36 "
-                    "0x1.16b0ac356c8e4p-40 0x1.024f37a85489p-44 "
+                    "-0x1.56c567a14ed74p-13 -0x1.a1c980a0fe80cp-16 -0x1.92256f3a07a4ap-20 "
+                    "-0x1.5ae2836a5d185p-25 -0x1.fec0d8c7de033p-34 0x1.de3a669d95cf7p-37 "
+                    "0x1.d60a033432d42p-41 -0x1.228a28a280712p-10 "
                 ),
                 floats(
-                    "0x1.edeade76933cap-13 0x1.c20feccf782cep-17 0x1.a7b4ddab5f9ebp-21 "
-                    "0x1.523c0e76dee83p-26 0x1.993e19f600c74p-34 -0x1.07fccee390458p-40 "
-                    "-0x1.a8349b0db1fb1p-45 -0x1.2025fbe42d7aep-49 "
+                    "0x1.212353d2e8886p-15 0x1.5cfff46ae775ap-18 0x1.4954fbdc93472p-22 "
+                    "0x1.13aefd5217333p-27 0x1.40158299f7b82p-35 -0x1.a930f02b5a071p-41 "
+                    "-0x1.5f9226fddaaafp-45 0x1.edeadeab7a3c6p-13 "
                 ),
                 floats(
-                    "-0x1.7b2b3df5b9535p-15 -0x1.55e1fff94e79cp-19 -0x1.3cf3781167a8ep-23 "
-                    "-0x1.eade4570014ccp-29 -0x1.282c315507884p-36 0x1.4a8f3c543a17p-45 "
-                    "0x1.3ff39e82bdaa2p-49 0x1.4222e5e01467p-54 "
+                    "-0x1.b90154918a372p-18 -0x1.07ecfe6173b3ep-20 -0x1.e97736a2db4a4p-25 "
+                    "-0x1.8c975f4f61f19p-30 -0x1.e6911391381afp-38 0x1.3b048640f9dbep-45 "
+                    "0x1.04f9f17d7b025p-49 -0x1.7b2b40b33939p-15 "
                 ),
                 floats(
-                    "0x1.096af529f04bbp-17 0x1.da48f90aa384p-22 0x1.b1e7ca2937c31p-26 "
-                    "0x1.46f2ea94ce0b9p-31 0x1.7892c2469679ep-39 0x1.c1446af15eabcp-52 "
-                    "-0x1.db78ee9a8daabp-54 -0x1.68544960619acp-59 "
+                    "0x1.32efac90ca71ep-20 0x1.6cb9603aeec17p-23 0x1.4d1f0cfea42d5p-27 "
+                    "0x1.05dc0b0a246afp-32 0x1.3705ae01f0188p-40 -0x1.c776b66330056p-51 "
+                    "-0x1.7e8676a95b433p-54 0x1.096b0fdf19feep-17 "
                 ),
                 floats(
-                    "-0x1.5582858500417p-20 -0x1.2eb6e600c2d45p-24 -0x1.11cad7725e28ap-28 "
-                    "-0x1.92e9740ea288cp-34 -0x1.b6bdc43324dfbp-42 -0x1.77c944dcc1393p-52 "
-                    "0x1.591eab7271d54p-58 0x1.92abd742e6b19p-64 "
+                    "-0x1.88f63e192fd43p-23 -0x1.d004dd3f367aap-26 -0x1.a2559f3caa32p-30 "
+                    "-0x1.402bcdf07c08ap-35 -0x1.68390ed67ef71p-43 -0x1.ca571c414cdfcp-54 "
+                    "0x1.12c3a4d7b3d7ap-58 -0x1.5583ff4811fe7p-20 "
                 ),
                 floats(
-                    "0x1.967ad6760be59p-23 0x1.65dd8e125c74bp-27 0x1.407dc559f3abfp-31 "
-                    "0x1.ce1008001696dp-37 0x1.dd2059206e1ebp-45 0x1.e47acbb4f65d4p-55 "
-                    "-0x1.e25e71abdabb2p-63 -0x1.c0ed4a463153ep-69 "
+                    "0x1.d1c04bd8429ebp-26 0x1.117b6e684e4e4p-28 0x1.e79b621a88c82p-33 "
+                    "0x1.6ca543d2dcc88p-38 0x1.832412ba884b7p-46 0x1.89ea2bdd9a52dp-56 "
+                    "-0x1.7e95481be1c03p-63 0x1.96895a1e1a796p-23 "
                 ),
                 floats(
-                    "-0x1.c18cffff1c966p-26 -0x1.89f7835a2c258p-30 -0x1.5dcb28c48678ep-34 "
-                    "-0x1.ef7be26bda07ap-40 -0x1.e73a747b46e5ep-48 -0x1.e4a40ad23608ap-58 "
-                    "0x1.3c8fab819fcdfp-67 0x1.f2880dfaa6723p-74 "
+                    "-0x1.00ecbdf663d2ap-28 -0x1.2c475ad06d5e3p-31 -0x1.08ba65e7511ep-35 "
+                    "-0x1.842aeeb9e03cp-41 -0x1.7e4e274f7d03ap-49 -0x1.9a427ae5bad83p-59 "
+                    "0x1.fdcc107bed3ccp-68 -0x1.c1e4da9990c8dp-26 "
                 ),
                 floats(
-                    "0x1.ccfe501060d21p-29 0x1.95c619c3a503fp-33 0x1.651e837b04884p-37 "
-                    "0x1.f23ab1866acecp-43 0x1.cc413b50a91eep-51 0x1.ab01147008223p-61 "
-                    "-0x1.7e4e6d461af8fp-72 -0x1.1293bd86ee4efp-78 "
+                    "0x1.0926369887986p-31 0x1.349c135ca1a77p-34 0x1.0d897cddb798dp-38 "
+                    "0x1.84cbca3a518acp-44 0x1.6b153a227ba1cp-52 0x1.70dd451ed8f83p-62 "
+                    "-0x1.39e0b7bc1b94cp-72 0x1.cda99a9d1ca93p-29 "
                 ),
                 floats(
-                    "-0x1.aaa496bc2e3a4p-32 -0x1.88b4a09c27e34p-36 -0x1.5744a2895eb6bp-40 "
-                    "-0x1.d8840afa9ab08p-46 -0x1.a4096bea0ae8p-54 -0x1.635d31ed41fc6p-64 "
-                    "0x1.6571ac2f30d3bp-77 0x1.2c16c670806fep-83 "
+                    "-0x1.0481486de7291p-34 -0x1.2e04aeb9c80efp-37 -0x1.10a2e36bad604p-41 "
+                    "-0x1.82b49ae7e9e96p-47 -0x1.96c42aaedf1dcp-55 -0x1.6c56615784fcep-65 "
+                    "0x1.041758d7e3d76p-77 -0x1.a397dd337b5c8p-32 "
                 ),
                 floats(
-                    "0x1.41ddfb4f62d3cp-35 0x1.6aea07aec23b6p-39 0x1.479e7ce57ed1cp-43 "
-                    "0x1.bd6d434e85d68p-49 0x1.bf82cc7f29094p-57 0x1.4ffdccc8fdbd2p-67 "
-                    "0x1.a6ad120406ac2p-82 -0x1.5df6bc9f4832cp-88 "
-                ),
-                floats(
-                    "-0x1.21c5ep-39 -0x1.3975ap-42 -0x1.1a4edp-46 "
-                    "-0x1.7d5ffp-52 -0x1.74d2fp-60 -0x1.050f8p-70 "
-                    "-0x1.1f3f6p-84 0x1.81d4bp-93 "
+                    "0x1.dfebbp-38 0x1.13396p-40 0x1.f56adp-45 "
+                    "0x1.59f56p-50 0x1.65ff2p-58 0x1.2441p-68 "
+                    "0x1.1c82ep-84 0x1.074f3p-35 "
                 ),
             ),
             floats(
@@ -373,7 +364,8 @@ SCALED_I = {
                 "-0x1.5a6a58p-1 -0x1.fe58188p+0 -0x1.b8920d268p+2 "
                 "-0x1.b3fb3258c4p+4 -0x1.e6643dc4a11p+6 -0x1.2dec0ab499cbcp+9 "
                 "-0x1.9cc8b6a2ea449p+11 -0x1.341980ef2329fp+14 -0x1.f29945cc23c35p+16 "
-                "-0x1.b2b73c0dfbfb1p+19 "
+                "-0x1.b2b73c0dfbfb1p+19 -0x1.9645bee011be7p+22 -0x1.9526f70e0a2a6p+25 "
+                "-0x1.ad6b4c84e170ep+28 -0x1.e2097fca372b9p+31 -0x1.1da5076cedb15p+35 "
             ),
         ),
     ),

@@ -12,4 +12,5 @@ from lanewise.ops.special.huber import *
 from lanewise.ops.special.incomplete import *
 from lanewise.ops.special.normal import *
 from lanewise.ops.special.polygamma import *
+from lanewise.ops.special.representation import *
 from lanewise.ops.special.roots import *

@@ -80,12 +80,6 @@ def float_power(a: Any, b: Any) -> Any:
     return ops.pow(operand(a).to(FLOAT64), operand(b).to(FLOAT64))
 
 
-@ufunc("logaddexp2", is_exact=False)
-def logaddexp2(a: Any, b: Any) -> Any:
-    high, low = _floating(ops.maximum(a, b)), _floating(ops.minimum(a, b))
-    return high + ops.log1p(ops.exp2(ops.where(high == low, 0, low - high))) * math.log2(math.e)
-
-
 @ufunc("modf")
 def modf(x: Any) -> Any:
     x = _floating(x)
@@ -257,8 +251,17 @@ def place(trace: Trace, arr: Any, mask: Any, vals: Any) -> None:
 
 @spells("sinc")
 def sinc(x: Any) -> Any:
-    angle = math.pi * operand(x)
-    return ops.where(angle == 0, 1, ops.sin(angle) / angle)
+    return ops.sinc(_float64_unless_float(x))
+
+
+@spells("i0", gives="array")
+def i0(x: Any) -> Any:
+    return ops.i0(_float64_unless_float(x))
+
+
+def _float64_unless_float(x: Any) -> Any:
+    x = operand(x)
+    return x.to(x.type if x.type.is_float else FLOAT64)
 
 
 @spells("isin", gives="array")

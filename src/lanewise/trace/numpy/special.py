@@ -8,20 +8,22 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from lanewise import ops
-from lanewise.graph.context import number_type
+from lanewise.graph.context import Unsupported, number_type
 from lanewise.graph.expr import operand
 from lanewise.ops.definition import FUNCTIONS
 from lanewise.trace.spellings import Spelling
-from lanewise.types.element import element_type
+from lanewise.types.element import FLOAT64, element_type
 
 # SciPy's names for functions that we have.
 _RENAMED = {"expit": "sigmoid", "log_expit": "log_sigmoid"}
-_SAME_NAMES = (
-    "erf erfc exp2 expm1 log1p xlogy i0 i1 i0e i1e j0 j1 digamma beta betaln exprel boxcox boxcox1p "
-    "inv_boxcox inv_boxcox1p logit xlog1py entr rel_entr kl_div gamma gammaln huber pseudo_huber "
-    "ndtr log_ndtr erfcx erfinv erfcinv ndtri gammainc gammaincc betainc cbrt exp10"
-)
+_SAME_NAMES = """
+    erf erfc erfcx erfinv erfcinv ndtr log_ndtr ndtri cbrt exp2 exp10 expm1 exprel log1p logit xlogy
+    xlog1py entr rel_entr kl_div huber pseudo_huber boxcox boxcox1p inv_boxcox inv_boxcox1p gamma
+    gammaln digamma beta betaln gammainc gammaincc betainc i0 i1 i0e i1e j0 j1
+"""
 
 
 def spelling(function: Any) -> Spelling | None:
@@ -39,10 +41,19 @@ def _spellings() -> dict[Any, Spelling]:
         for name, ours in ufuncs.items()
         if (ufunc := getattr(special, name))
     }
+    table[special.polygamma] = Spelling(_polygamma, gives="array")
+    table[special.softplus] = Spelling(partial(_in_loop_types, np.exp, ops.softplus))
     table[special.logsumexp] = Spelling(ops.logsumexp)
     for name in ("softmax", "log_softmax"):
         table[getattr(special, name)] = Spelling(lambda x, axis=None, f=FUNCTIONS[name]: f(x, axis))
     return table
+
+
+def _polygamma(n: Any, x: Any) -> Any:
+    """SciPy makes an array of the order, and so computes in float64."""
+    if operand(n).type.kind not in ("int", "uint") and operand(n).type is not FLOAT64:
+        raise Unsupported
+    return ops.polygamma(n, operand(x).to(FLOAT64))
 
 
 def _in_loop_types(ufunc: Any, ours: Callable[..., Any], *args: Any) -> Any:

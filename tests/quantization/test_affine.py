@@ -121,3 +121,18 @@ def test_gradient_of_dequantize():
     q, scale = np.int8([-128, 0, 127]), np.float32([1, 2, 3])
     gradient = lw.grad(lambda scale, q: lw.dequantize(q, scale, 1))(scale, q)
     assert gradient.tolist() == [-129, -1, 126]
+
+
+def test_a_block_of_zeros_has_a_scale_of_zero():
+    def round_trips(x):
+        scale = np.abs(x).max(axis=1, keepdims=True) / 127
+        q = lw.quantize(x, scale, 0)
+        return q, lw.dequantize(q, scale), lw.fake_quantize(x, scale, qmin=-127, qmax=127)
+
+    x = np.float32([[0, 0], [127, -3]])
+    for result in lw.kernel(round_trips)(x):
+        assert result.tolist() == x.tolist()
+    fake = lw.kernel(lambda x, scale: lw.fake_quantize(x, scale, qmin=0, qmax=7))
+    x, scale = np.float32([0, 1, -1]), np.zeros(3, np.float32)
+    assert np.isnan(fake(x, scale)).tolist() == [False, True, True]
+    assert [g[0] for g in lw.grad(fake, (0, 1))(x, scale)] == [1, 0]

@@ -103,18 +103,21 @@ def _steps_from(q: Value, zero_point: Value, *, dtype: ElementType) -> Value:
     return select(is_below, -distance, distance)
 
 
-@op(as_given, derivative=lambda dy, y, scale: dy)
-def _or_nan(scale: Value) -> Value:
+@op(as_given, derivative=(lambda dy, y, scale, x: dy, None))
+def _or_nan(scale: Value, x: Value) -> Value:
+    """NaN for a bad scale. One of 0, which is the largest size in a block of zeros, does for 0."""
     # As unsigned integers, the positive finite floats run from 1 to just below infinity.
     bits = scale.view(unsigned(scale.type.bits))
-    return select(bits - 1 < encode(math.inf, scale.type) - 1, scale, math.nan)
+    checked = select(bits - 1 < encode(math.inf, scale.type) - 1, scale, math.nan)
+    return select(x == 0, select(scale == 0, 0, checked), checked)
 
 
 @checked
 def dequantize(q: Any, scale: Any, zero_point: Any = 0, *, dtype: Any = "float32") -> Any:
     """(q - zero_point) scale: ONNX's DequantizeLinear.
 
-    In a kernel or on a GPU, a scale that is not positive and finite gives NaN.
+    In a kernel or on a GPU, a scale that is not positive and finite gives NaN. But at a scale of
+    0, the zero point gives 0.
     """
     name = "dequantize"
     element, q = element_type(dtype), integers(name, "q", q)
@@ -122,7 +125,7 @@ def dequantize(q: Any, scale: Any, zero_point: Any = 0, *, dtype: Any = "float32
         raise TypeError(f"{name}: dtype is {element}, but must be a float of 16 to 64 bits")
     scale = scale_beside(name, scale, OperandType(element, ARRAY))
     steps = _steps_from(q, bounded(name, "zero_point", zero_point, q.type), dtype=scale.type)
-    return (steps * _or_nan(scale)).to(element)
+    return (steps * _or_nan(scale, steps)).to(element)
 
 
 @op(as_given, derivative=(None,) * 4)
@@ -135,8 +138,13 @@ def _clamped_steps(
     return (q - zero).to(ratio.type)
 
 
+def _ratio(x: Expr, scale: Expr) -> Any:
+    return where((x == 0) & (scale == 0), 0, x / scale)
+
+
 def _is_inside(x: Expr, scale: Expr, *grid: Expr, ties: str) -> Any:
-    return _clamped_steps(x / scale, *grid, ties=ties) == round(x / scale, ties=ties)
+    ratio = _ratio(x, scale)
+    return _clamped_steps(ratio, *grid, ties=ties) == round(ratio, ties=ties)
 
 
 def _to_x(dy: Expr, y: Expr, *operands: Expr, ties: str) -> Any:
@@ -144,8 +152,9 @@ def _to_x(dy: Expr, y: Expr, *operands: Expr, ties: str) -> Any:
 
 
 def _to_scale(dy: Expr, y: Expr, x: Expr, scale: Expr, *grid: Expr, ties: str) -> Any:
-    steps = _clamped_steps(x / scale, *grid, ties=ties)
-    return dy * where(_is_inside(x, scale, *grid, ties=ties), steps - x / scale, steps)
+    ratio = _ratio(x, scale)
+    steps = _clamped_steps(ratio, *grid, ties=ties)
+    return dy * where(_is_inside(x, scale, *grid, ties=ties), steps - ratio, steps)
 
 
 def _to_zero_point(dy: Expr, y: Expr, x: Expr, scale: Expr, *grid: Expr, ties: str) -> Any:
@@ -156,7 +165,8 @@ def _to_zero_point(dy: Expr, y: Expr, x: Expr, scale: Expr, *grid: Expr, ties: s
 def _fake_quantize(
     x: Value, scale: Value, zero_point: Value, qmin: Value, qmax: Value, *, ties: str
 ) -> Value:
-    result: Value = _clamped_steps(x / scale, zero_point, qmin, qmax, ties=ties) * _or_nan(scale)
+    steps = _clamped_steps(x / scale, zero_point, qmin, qmax, ties=ties)
+    result: Value = steps * _or_nan(scale, x)
     return result
 
 

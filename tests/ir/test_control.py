@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise import ops
 from lanewise.ir.control import branch, piecewise, while_loop
 from lanewise.ir.primitives import fetch, select
 from lanewise.ir.value import constant
@@ -13,6 +14,7 @@ from lanewise.types.element import BOOL, INT32, element_type
 from tests.ptx.simulated_gpu import on_simulated_gpu
 
 
+@lw.kernel
 @op(ANY)
 def _collatz(n):
     """Never ends for 0, which is what a lane past the end of an array holds."""
@@ -31,14 +33,15 @@ def collatz(n):
     return count
 
 
+@lw.kernel
 @op(FLOATS)
 def _nested(x):
     def outer(i, total):
         def inner(y, is_odd):
             return y * 0.5, ~is_odd
 
-        start = [lw.exp(total * 0.125) + x, constant(False, BOOL)]
-        y, is_odd = while_loop(lambda y, is_odd: y > lw.log(x + 2), inner, start)
+        start = [ops.exp(total * 0.125) + x, constant(False, BOOL)]
+        y, is_odd = while_loop(lambda y, is_odd: y > ops.log(x + 2), inner, start)
         return i + 1, *branch(is_odd, [total + y], [total])
 
     start = [constant(0, INT32), x * 0]
@@ -56,11 +59,12 @@ def nested(x):
     return total + i
 
 
+@lw.kernel
 @op(FLOATS)
 def _pieces(x):
-    shared = lw.exp(x)
+    shared = ops.exp(x)
     return piecewise(
-        (x < -1, shared + 1), (x < 0, 2), (x < 1, lw.sin(x) * shared), otherwise=lw.log(x)
+        (x < -1, shared + 1), (x < 0, 2), (x < 1, ops.sin(x) * shared), otherwise=ops.log(x)
     )
 
 
@@ -118,9 +122,10 @@ def test_the_first_piece_that_holds_is_taken(run, order):
 
 
 def test_work_that_sides_share_is_emitted_once():
+    @lw.kernel
     @op(FLOATS)
     def _shared(x):
-        root = lw.sqrt(x)
+        root = ops.sqrt(x)
         return piecewise((x < 1, root + 1), (x < 2, root * x), otherwise=x / 3)
 
     x = np.ones(9)
@@ -135,6 +140,7 @@ def test_fetch(run, dtype):
     table = rng.integers(0, 3, 100).astype(dtype)
     element = element_type(dtype)
 
+    @lw.kernel
     @op(lambda promotion, operands, options: ([operands[0].element], element))
     def _entry(i):
         return fetch(i * table.itemsize + table.ctypes.data, element).to(element.carrier)

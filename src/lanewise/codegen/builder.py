@@ -149,6 +149,7 @@ class Function:
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._names = 0
+        self._counters: dict[str, Variable] = {}
 
     def __str__(self) -> str:
         return "\n".join([self._header, *self._slots, *self._lines, "}"])
@@ -196,6 +197,13 @@ class Function:
 
     def variable(self, initial: Register | int) -> Variable:
         return Variable(self, initial)
+
+    def counter(self, name: str) -> Variable:
+        """The function's one `i64` variable of this name, which is 0 on entry."""
+        if name not in self._counters:
+            self._counters[name] = self.variable(0)
+            self._slots.append(self._lines.pop())
+        return self._counters[name]
 
     def return_(self, value: Register | int | None = None) -> None:
         """Return. Whatever is emitted next, until the enclosing block ends, is unreachable."""

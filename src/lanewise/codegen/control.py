@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from functools import lru_cache
 
-from lanewise.ir.control import Body, parameters, siblings, sides
+from lanewise.ir.control import Body, siblings, sides
 from lanewise.ir.node import Node, common_arguments, postorder
 
 CONTROL = ("rare", "shortcut", "branch", "loop")
@@ -24,23 +25,29 @@ def needed_nodes(roots: Sequence[Node]) -> set[Node]:
             return [node.args[0], *(side[node.attribute] for side in sides(node))]
         if node.primitive == "loop":
             body, position = node.attribute
-            inputs = parameters(node.args)
-            live = live_parameters(body, [inputs[position]])
-            return [arg for arg, each in zip(node.args, inputs, strict=True) if each in live]
+            return [node.args[i] for i in sorted(live_positions(body, [position]))]
         return node.args
 
     return set(postorder(roots, needs))
 
 
-def live_parameters(body: Body, results: Sequence[Node]) -> set[Node]:
-    """The parameters that a loop needs for its condition, and for the last values of `results`."""
-    live = set(results)
-    while True:
-        updates = [body.updates[p.attribute] for p in live if p.attribute < len(body.updates)]
-        read = {n for n in needed_nodes([body.condition, *updates]) if n.primitive == "parameter"}
-        if read <= live:
-            return live
-        live |= read
+def live_positions(body: Body, results: Iterable[int]) -> set[int]:
+    """The arguments that a loop needs for its condition, and for the last values of `results`."""
+    by_condition, *by_updates = _positions_read(body)
+    live, pending = set(), {*by_condition, *results}
+    while pending:
+        live.add(position := pending.pop())
+        pending |= by_updates[position] - live if position < len(by_updates) else set()
+    return live
+
+
+@lru_cache(maxsize=128)
+def _positions_read(body: Body) -> list[set[int]]:
+    """Cached, or the time would grow exponentially with how deeply loops nest."""
+    return [
+        {node.attribute for node in needed_nodes([root]) if node.primitive == "parameter"}
+        for root in body.roots
+    ]
 
 
 def counters(updates: Mapping[Node, Node], start_alike: Collection[Node]) -> set[Node]:

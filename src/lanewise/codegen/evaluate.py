@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 
-from lanewise.codegen import control
+from lanewise.codegen import control, interrupts
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.copies import Copies as Copies
 from lanewise.codegen.copies import Variables, any_lane, both, logic
@@ -98,7 +97,7 @@ class Evaluator:
         zero = from_bits(function, node.type, self._lanes, 0)
         results = [function.variable(zero) for _ in range(self._copies)]
         for holds in function.either(self._target.any_lane(scope[condition][0])):
-            side, inner = quick if holds else general, ChainMap({}, scope)
+            side, inner = quick if holds else general, dict(scope)
             self._emit([side], inner)
             for result, register in zip(results, inner[side], strict=True):
                 result.value = register
@@ -154,7 +153,7 @@ class Evaluator:
             is_plain = bool(node.args) and node.primitive not in (*control.CONTROL, "unspecified")
             return cheap and is_plain and all(arg in scope for arg in node.args)
 
-        inner = ChainMap({}, scope)
+        inner = dict(scope)
         for node in postorder(roots, lambda n: n.args if n not in scope or is_redone(n) else ()):
             if node in scope and is_redone(node):
                 inner[node] = self._instructions(node, inner)
@@ -167,9 +166,9 @@ class Evaluator:
         function, target, body = self._function, self._target, node.attribute[0]
         args = dict(zip(parameters(node.args), node.args, strict=True))
         results = {p: r for p, r in zip(args, siblings(node), strict=False) if r in self._needed}
-        live = control.live_parameters(body, list(results))
-        inputs = {p: scope[arg] for p, arg in args.items() if p in live}
-        updates = {p: new for p, new in zip(args, body.updates, strict=False) if p in live}
+        live = control.live_positions(body, [p.attribute for p in results])
+        inputs = {p: scope[arg] for p, arg in args.items() if p.attribute in live}
+        updates = {p: new for p, new in zip(args, body.updates, strict=False) if p in inputs}
         needed = control.needed_nodes([body.condition, *updates.values()])
         cost = len(needed) * self._copies
 
@@ -195,6 +194,8 @@ class Evaluator:
         }
 
         with function.loop() as loop:
+            if body.is_unbounded and target.is_interruptible:
+                interrupts.poll(function, cost)
             if watch:
                 watch()
             state = inputs | {p: variables.value for p, variables in (frozen | running).items()}

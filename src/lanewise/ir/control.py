@@ -21,6 +21,8 @@ from lanewise.ir.node import Node, common_arguments, constant_node, postorder
 from lanewise.ir.value import Operand, Value, same_type
 from lanewise.types.element import BOOL, ElementType
 
+_LIKELY_TRIPS = 32
+
 
 class Body(NamedTuple):
     """One trip of a loop, in terms of its `parameters`."""
@@ -149,6 +151,11 @@ def with_bodies(
 
 def has_unbounded_loop(nodes: Sequence[Node]) -> bool:
     return any(node.primitive == "loop" and node.attribute[0].is_unbounded for node in nodes)
+
+
+def likely_trips(nodes: Sequence[Node]) -> int:
+    """A guess at how often `nodes` are run for an element, to tell whether threads will pay."""
+    return _LIKELY_TRIPS if has_unbounded_loop(nodes) else 1
 
 
 def has_loop(roots: Sequence[Node]) -> bool:

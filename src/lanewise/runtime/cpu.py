@@ -10,6 +10,7 @@ from lanewise.codegen.builder import Module
 from lanewise.passes.program import Program
 from lanewise.runtime.block_loop import BlockLoop, block_table
 from lanewise.runtime.jit import MachineCode, host_target, translate
+from lanewise.runtime.native import native
 from lanewise.runtime.pool import Step, executable
 from lanewise.runtime.words import Words
 from lanewise.schedule.fold_steps import fold_steps
@@ -32,7 +33,7 @@ class Executable(NamedTuple):
 
 @lru_cache(maxsize=512)
 def compile_loop(loop: Loop) -> tuple[Loop, MachineCode]:
-    return loop, MachineCode(loop.module(), ["loop"])
+    return loop, MachineCode(loop.module(), ["loop"], native().for_loops)
 
 
 class Cpu:

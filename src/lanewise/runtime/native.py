@@ -9,7 +9,8 @@ from ctypes import c_char_p, c_void_p, py_object
 from functools import cache
 from typing import Any
 
-from lanewise.codegen.builder import Module
+from lanewise.codegen.builder import WORD, Module
+from lanewise.codegen.interrupts import POLL
 from lanewise.locking import LOCK
 from lanewise.runtime.abi import capsule_pointer, checked_numpy_api, python_function
 from lanewise.runtime.entries.arrays import ARRAY_EXPORTS, define_array_tests
@@ -59,7 +60,10 @@ class Native:
         define_recycling(module, default)
         imports = {name: api[slot] for name, slot in _NUMPY_API_SLOTS.items()}
         imports["lanewise_shared"] = ctypes.addressof(SHARED)
-        self._code = MachineCode(module, _ENTRIES + RECYCLING_EXPORTS, imports)
+        self._code = MachineCode(module, (*_ENTRIES, *RECYCLING_EXPORTS, POLL), imports)
+        self.for_loops = {POLL: self._code.addresses[POLL]}
+        key = ctypes.addressof(SHARED) + Shared.JOB_KEY * WORD
+        python_function("PyThread_tss_create", ctypes.c_int, c_void_p)(key)
 
         self._definitions = {
             name: _MethodDefinition(

@@ -2,6 +2,9 @@
 
 A step's work is dealt out in equal parts, and each thread takes chunks from its own part and then
 from the others'. The caller works too, so a worker that is late or asleep delays nothing.
+
+Only the caller can run Python's signal handlers. It does so between rounds, while it waits for the
+others, and when an unbounded loop asks. If one raises, it marks the job, and such loops return.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from typing import Any, NamedTuple
 
 from lanewise.codegen.builder import Function, Module, Register
 from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.interrupts import POLL
 from lanewise.runtime.system import leave_cpu, note_cpu
 from lanewise.runtime.words import Words, counted, each
 
@@ -30,6 +34,7 @@ _WORK_PER_ROUND = 10_000_000
 
 _MAX_CHUNKS_PER_THREAD = 32
 _SPINS_BEFORE_SLEEP = 4_000
+_SPINS_PER_SIGNAL_CHECK = 200_000
 
 
 class Step(NamedTuple):
@@ -73,6 +78,8 @@ class Shared(IntEnum):
 
     THREADS = 0
     REPLAY_PAUSES = 1
+    JOB_KEY = 2
+    """A `Py_tss_t`, for the address of the job that a thread is in, plus 1 in the caller."""
     BUSY = _LINE
     UNPAID_WORK = _LINE + 1
     EPOCH = 2 * _LINE
@@ -85,6 +92,7 @@ class Shared(IntEnum):
 
 class _Job(IntEnum):
     STEP, ADDRESSES, SCALARS, CHUNK, THREADS, TICKETS = range(6)
+    TEAM_INSIDE, THREAD_STATE, IS_STOPPED = range(6, 9)
     PARTS = _LINE  # Each thread's cursor and limit.
 
 
@@ -100,10 +108,11 @@ def define_pool(module: Module, target: Target) -> None:
     with module.define("void", "take_chunks", ["ptr", "i64"], "internal") as function:
         _take_chunks(function, target)
     with module.define("void", "join_team", ["ptr"], "internal") as function:
-        (job,) = function.parameters
-        ticket = _atomic("add", job.word(_Job.TICKETS), 1)
-        with function.when(ticket < job[_Job.THREADS]):
-            function.call("void", "take_chunks", job, ticket)
+        _join_team(function, target)
+    with module.define("void", "check_signals", ["ptr"], "internal") as function:
+        _check_signals(function)
+    with module.define("i32", POLL, ["i32"]) as function:
+        _should_stop(function)
     with module.define("void", "worker", ["ptr"], "internal") as function:
         _worker(function, target)
     with module.define("void", "share_with_pool", ["ptr", "i64"], "internal") as function:
@@ -140,6 +149,7 @@ def _take_chunks(function: Function, target: Target) -> None:
     job, me = function.parameters
     chunk, threads = job[_Job.CHUNK], job[_Job.THREADS]
     mode = target.use_default_float_mode(function)
+    _set_own_job(job + me.equals(0).cast("zext", "i64"))
     with function.counting(me, me + threads) as turn:
         part = job.word(turn % threads * _LINE + _Job.PARTS)
         with function.loop() as chunks:
@@ -147,7 +157,74 @@ def _take_chunks(function: Function, target: Target) -> None:
             chunks.continue_if(begin < part[1])
             fields = (job.pointer(field) for field in (_Job.STEP, _Job.ADDRESSES, _Job.SCALARS))
             call_loop(*fields, begin, (begin + chunk).min(part[1]))
+    _set_own_job(function.constant("ptr", 0))
     target.set_float_mode(mode)
+
+
+def _own_job(function: Function) -> Register:
+    return function.call("ptr", "PyThread_tss_get", shared(function, Shared.JOB_KEY))
+
+
+def _set_own_job(job: Register) -> None:
+    job.function.call("i32", "PyThread_tss_set", shared(job.function, Shared.JOB_KEY), job)
+
+
+def _check_signals(function: Function) -> None:
+    """In the caller, which does not hold the GIL. A handler may itself call a kernel."""
+    (job,) = function.parameters
+    with function.when(job[_Job.IS_STOPPED].equals(0)):
+        own = _own_job(function)
+        _set_own_job(function.constant("ptr", 0))
+        function.call("void", "PyEval_RestoreThread", job.pointer(_Job.THREAD_STATE))
+        failed = function.call("i32", "PyErr_CheckSignals").cast("sext", "i64")
+        function.call("ptr", "PyEval_SaveThread")
+        _atomic("xchg", job.word(_Job.IS_STOPPED), failed)
+        _set_own_job(own)
+
+
+def _should_stop(function: Function) -> None:
+    handles_signals = function.parameters[0].differs(0)
+    own = _own_job(function).cast("ptrtoint", "i64")
+    with function.when(own.equals(0)):
+        # The work was taken to be small, so it has no job, and the GIL is held.
+        with function.when(handles_signals & ~_has_raised(function)):
+            function.call("void", "PyEval_RestoreThread", function.call("ptr", "PyEval_SaveThread"))
+            function.call("i32", "PyErr_CheckSignals")
+        function.return_(_has_raised(function).cast("zext", "i32"))
+    job = (own & -2).cast("inttoptr", "ptr")
+    with function.when(handles_signals & (own & 1).differs(0)):
+        function.call("void", "check_signals", job)
+    function.return_(_peek(job.word(_Job.IS_STOPPED)).cast("trunc", "i32"))
+
+
+def _has_raised(function: Function) -> Register:
+    return function.call("ptr", "PyErr_Occurred").differs(0)
+
+
+def _wait_until_zero(count: Register, job: Register, target: Target) -> None:
+    function = job.function
+    spins = function.variable(0)
+    with function.loop() as waiting:
+        waiting.continue_if(_peek(count).differs(0))
+        target.pause(function)
+        spins.value += 1
+        with function.when((spins.value % _SPINS_PER_SIGNAL_CHECK).equals(0)):
+            function.call("void", "check_signals", job)
+
+
+def _join_team(function: Function, target: Target) -> None:
+    """The caller waits here, since at OpenMP's own barrier it could not see a signal."""
+    (job,) = function.parameters
+    inside = job.word(_Job.TEAM_INSIDE)
+    with function.when(_own_job(function).equals(job + 1)):
+        function.call("void", "take_chunks", job, 0)
+        _wait_until_zero(inside, job, target)
+        function.return_()
+    ticket = _atomic("add", job.word(_Job.TICKETS), 1)
+    with function.when(ticket < job[_Job.THREADS]):
+        _atomic("add", inside, 1)
+        function.call("void", "take_chunks", job, ticket)
+        _atomic("sub", inside, 1)
 
 
 def _worker(function: Function, target: Target) -> None:
@@ -212,9 +289,7 @@ def _share_with_pool(function: Function, target: Target) -> None:
     function.call("void", "take_chunks", job, 0)
     with function.when(has_pool):
         _atomic("xchg", shared(function, Shared.JOB), 0)
-        with function.loop() as waiting:
-            waiting.continue_if(_peek(shared(function, Shared.INSIDE)).differs(0))
-            target.pause(function)
+        _wait_until_zero(shared(function, Shared.INSIDE), job, target)
         _atomic("xchg", shared(function, Shared.BUSY), 0)
 
 
@@ -226,11 +301,12 @@ def _run(function: Function, target: Target) -> None:
             units = step[_STEP["units"]] * scale
             call_loop(step, addresses, scalars, function.operand(0), units)
         target.set_float_mode(mode)
-        function.return_(0)
+        function.return_(_has_raised(function).cast("sext", "i64"))
 
     job = function.stack(f"[{_Job.PARTS + MAX_THREADS * _LINE} x i64]", 8 * _LINE)
     job[_Job.ADDRESSES], job[_Job.SCALARS] = addresses, scalars
-    thread_state = function.variable(function.call("ptr", "PyEval_SaveThread"))
+    job[_Job.TEAM_INSIDE] = job[_Job.IS_STOPPED] = 0
+    job[_Job.THREAD_STATE] = thread_state = function.call("ptr", "PyEval_SaveThread")
     unchecked = function.variable(0)
     with each(table.pointer(1)) as (_, step):
         job[_Job.STEP] = step
@@ -246,11 +322,11 @@ def _run(function: Function, target: Target) -> None:
             unchecked.value += work
             with function.when(unchecked.value >= _WORK_PER_ROUND):
                 unchecked.value = 0
-                function.call("void", "PyEval_RestoreThread", thread_state.value)
-                with function.when(function.call("i32", "PyErr_CheckSignals").differs(0)):
-                    function.return_(-1)
-                thread_state.value = function.call("ptr", "PyEval_SaveThread")
-    function.call("void", "PyEval_RestoreThread", thread_state.value)
+                function.call("void", "check_signals", job)
+            with function.when(job[_Job.IS_STOPPED].differs(0)):
+                function.call("void", "PyEval_RestoreThread", thread_state)
+                function.return_(-1)
+    function.call("void", "PyEval_RestoreThread", thread_state)
     function.return_(0)
 
 
@@ -259,7 +335,7 @@ def _deal(job: Register, begin: Register, end: Register, threads: Register, work
     share = _ceiling(end - begin, threads, grain)
     chunks = (work // (threads * _WORK_PER_CHUNK)).min(_MAX_CHUNKS_PER_THREAD).max(1)
     job[_Job.CHUNK] = (threads > 1).select(_ceiling(share, chunks, grain), share)
-    job[_Job.THREADS], job[_Job.TICKETS] = threads, 0
+    job[_Job.THREADS], job[_Job.TICKETS] = threads, 1
     with job.function.counting(0, threads) as thread:
         part, start = job.word(thread * _LINE + _Job.PARTS), begin + thread * share
         part[0], part[1] = start, (start + share).min(end)
@@ -277,4 +353,5 @@ def _run_job(job: Register, team: Register, work: Register) -> None:
             else:
                 # The team's default size: any other would make it end and restart threads.
                 default = function.constant("i32", 0)
+                _set_own_job(job + 1)
                 function.call("void", team, function.symbol("join_team"), job, default, default)

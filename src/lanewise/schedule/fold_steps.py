@@ -16,6 +16,7 @@ from lanewise.codegen.fold.loop import ROW_BYTES, FoldLoop, Method, fold_words
 from lanewise.codegen.fold.quads import QUAD, is_transposed
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.nest import Axis
+from lanewise.ir.control import likely_trips
 from lanewise.ir.node import postorder
 from lanewise.passes.program import Program, fold_leaves, merging
 from lanewise.schedule.fold_work import (
@@ -217,6 +218,7 @@ def _timed(loop: FoldLoop) -> tuple[FoldLoop, float, float]:
         sum(node.type.itemsize for node in nodes if node.args) * _NANOSECONDS_PER_BYTE_COMPUTED
         for nodes in (loop.body, postorder(loop.values))
     )
+    per_element *= likely_trips(loop.body)
     for node in leaves(loop.fold.elements, "argument"):
         access = (loop.along if loop.is_by_rows else loop.across)[node.attribute]
         if access.pattern not in ("uniform", "index"):

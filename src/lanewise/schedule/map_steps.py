@@ -12,6 +12,7 @@ from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.map_loop import MapLoop
 from lanewise.codegen.nest import Axis, nest_words
 from lanewise.codegen.staging import BLOCK, JOINED
+from lanewise.ir.control import likely_trips
 from lanewise.passes.program import Buffer, Program
 from lanewise.schedule.layout import memory_order, merged_axes
 from lanewise.schedule.plan import PlacedStage
@@ -144,7 +145,8 @@ def _access(kind: Buffer, nest: Sequence[Axis], k: int, is_read: bool) -> Access
 @lru_cache(maxsize=256)
 def _timed(loop: MapLoop) -> tuple[MapLoop, float]:
     """The loop, and roughly the nanoseconds that it takes for an element."""
-    arithmetic = len(loop.body) * _NANOSECONDS_PER_INSTRUCTION / loop.tile[0]
+    instructions = len(loop.body) * likely_trips(loop.body)
+    arithmetic = instructions * _NANOSECONDS_PER_INSTRUCTION / loop.tile[0]
     return loop, max(arithmetic, sum(map(_access_nanoseconds, loop.accesses)))
 
 

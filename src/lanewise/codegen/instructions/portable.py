@@ -82,6 +82,7 @@ class Target:
     keeps_nan_bits: ClassVar[bool] = False
     """Whether a NaN result has the payload of an operand, or none."""
     has_mask_registers: ClassVar[bool] = False
+    is_interruptible: ClassVar[bool] = True
     attributes: ClassVar[str] = ""
     table_space: ClassVar[str] = ""
 

@@ -20,6 +20,7 @@ class Ptx(Target):
     triple = "nvptx64-nvidia-cuda"
     cpu = "sm_80"
     has_mask_registers = True
+    is_interruptible = False
     table_space = "addrspace(1)"
     pointer: ClassVar[str] = "ptr addrspace(1)"
     entry_prefix: ClassVar[str] = "ptx_kernel"

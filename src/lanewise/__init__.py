@@ -9,6 +9,7 @@ from lanewise.api.kernel import Kernel as Kernel
 from lanewise.api.kernel import grad as grad
 from lanewise.api.kernel import kernel as kernel
 from lanewise.api.kernel import value_and_grad as value_and_grad
+from lanewise.api.vectorize import vectorize as vectorize
 from lanewise.ops import LOG_2PI as LOG_2PI
 from lanewise.ops import LOG_ONE as LOG_ONE
 from lanewise.ops import LOG_ZERO as LOG_ZERO

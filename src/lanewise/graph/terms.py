@@ -16,7 +16,7 @@ from lanewise.graph.indexing import IndexMap, Shape
 from lanewise.graph.monoid import Over
 from lanewise.graph.operation import Elementwise, Options
 from lanewise.locking import intern
-from lanewise.types.element import ElementType
+from lanewise.types.element import INT64, ElementType
 from lanewise.types.encoding import Number, decode, encode
 
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
@@ -203,7 +203,10 @@ class Update(Movement):
 
 
 class Gather(Term):
-    """`table[index]`, of a flat table, int64 indices that are clamped, and the table's `Size`."""
+    """`table[index]`, of a flat table, int64 indices that are clamped, and the table's `Size`.
+
+    With `ADDRESS` as its detail it is where the table starts, for a loop that loads by itself.
+    """
 
     __slots__ = ()
 
@@ -288,6 +291,13 @@ def update(base: Term, index: IndexMap, value: Term) -> Term:
         if (inverse := indexing.within(whole, base.shape, index, value.shape)) is not None:
             return view(value, inverse, base.shape)
     return Update((base, value), base.type, base.shape, index)
+
+
+ADDRESS = "address"
+
+
+def address(table: Term) -> Term:
+    return Gather((table, literal(0, INT64), literal(1, INT64)), INT64, (), ADDRESS)
 
 
 def under_views(term: Term) -> Term:

@@ -14,6 +14,7 @@ from lanewise.graph import indexing
 from lanewise.graph.indexing import IndexMap, Subscript
 from lanewise.graph.operation import Options
 from lanewise.graph.terms import (
+    ADDRESS,
     Apply,
     Gather,
     Index,
@@ -131,6 +132,8 @@ class Lowering:
             passed = FLOAT64 if term.type.is_float else INT64
             number = self.scalars.setdefault(term, len(self.scalars))
             return Value(Node("scalar", (), passed, number)).to(term.type.carrier)
+        if type(term) is Gather and term.detail == ADDRESS:
+            return self._start(under_views(term.args[0]))
         if type(term) is Gather:
             return self._gathered(under_views(term.args[0]), *args)
         if term.is_pointwise or type(term) in (View, Reshape):
@@ -138,10 +141,12 @@ class Lowering:
         raise TypeError(f"cannot lower a term of kind {term.name}")
 
     def _gathered(self, table: Term, index: Value, size: Value) -> Value:
-        number, buffer = self._buffer_of(table)
-        start = self._read(Use(number, (), "address"), INT64)
-        address = start + clamp(index, 0, size - 1) * buffer.type.itemsize
+        _, buffer = self._buffer_of(table)
+        address = self._start(table) + clamp(index, 0, size - 1) * buffer.type.itemsize
         return Value(Node("fetch", (address.node,), buffer.type)).to(table.type.carrier)
+
+    def _start(self, table: Term) -> Value:
+        return self._read(Use(self._buffer_of(table)[0], (), "address"), INT64)
 
     def _read(self, use: Use, element: ElementType) -> Value:
         return argument(self.reads.setdefault(use, len(self.reads)), element)

@@ -84,6 +84,11 @@ def is_twin(code: CodeType) -> bool:
     return _TWIN in code.co_consts
 
 
+def original_of(code: CodeType) -> CodeType:
+    original: CodeType = code.co_consts[-2] if is_twin(code) else code
+    return original
+
+
 def twin_of(code: CodeType) -> Twin:
     return _twin_of(code, id(code))  # Equal code may come from different files.
 
@@ -123,7 +128,7 @@ def _rewritten(code: CodeType) -> CodeType:
             ]
     program[:] = new
     twin = program.to_code()
-    return twin.replace(co_consts=(*twin.co_consts, _TWIN))
+    return twin.replace(co_consts=(*twin.co_consts, code, _TWIN))
 
 
 def _hook(function: Any, operands: int, *constants: Any) -> _Code:

@@ -149,9 +149,15 @@ class Sources:
             return self.note(constant(value))
         return self._read(Opcode.DICT_ITEM, constant(namespace), constant(name), value, name)
 
-    def enter_closure(self, function: Held) -> None:
-        for number, cell in enumerate(function.value.__closure__ or ()):
-            self._cells.setdefault(id(cell), (function, number))
+    def enter_function(self, function: FunctionType) -> Held:
+        """Before its globals and cells are read."""
+        held = self.held(function) or self.register(function)
+        if not held.is_constant:
+            namespace = self._tape.read(Opcode.ATTRIBUTE, held.ref, "__globals__")
+            self._tape.read(Opcode.IS, namespace, function.__globals__)
+        for number, cell in enumerate(function.__closure__ or ()):
+            self._cells.setdefault(id(cell), (held, number))
+        return held
 
     def has_cell(self, cell: CellType) -> bool:
         return id(cell) in self._cells

@@ -148,18 +148,11 @@ class Tracer(Trace):
         held = sources.held(function)
         if not held and rewriting.is_twin(function.__code__):
             return function
-        held, module = held or sources.register(function), module_of(function)
+        held, module = sources.enter_function(function), module_of(function)
         if module == "numpy._core._ufunc_config":  # `np.errstate` as a decorator.
             self.modes.watch(FLOAT_ERRORS)
         if not (held.is_constant and is_trusted(module)):
             sources.attribute(held, "__code__")
-        if not held.is_constant:
-            self.tape.read(
-                Opcode.IS,
-                self.tape.read(Opcode.ATTRIBUTE, held.ref, "__globals__"),
-                function.__globals__,
-            )
-        sources.enter_closure(held)
         code, literals = rewriting.twin_of(function.__code__)
         self._literals |= literals
 

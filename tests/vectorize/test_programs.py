@@ -1,0 +1,78 @@
+"""Generated programs against plain Python on each element, and their bits everywhere."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from benchmarks.scalar_functions import FUNCTIONS
+from lanewise.runtime import jit
+from tests.digests.cases import digest
+from tests.ptx.simulated_gpu import on_simulated_gpu
+from tests.vectorize.programs import differences, function_of, inputs, program
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_generated_program(seed):
+    assert not differences(seed), program(seed)
+
+
+@pytest.mark.parametrize("seed", range(40, 46))
+def test_a_generated_program_on_the_simulated_gpu(seed):
+    assert not differences(seed, on_simulated_gpu), program(seed)
+
+
+@pytest.mark.parametrize("target", jit.available_targets()[1:])
+def test_generated_programs_on_each_other_target(target):
+    subprocess.run(
+        [sys.executable, "-m", "tests.vectorize.programs", "50", "58"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"LANEWISE_TARGET": target},
+        check=True,
+    )
+
+
+def test_under_reductions_and_scans():
+    f = lw.vectorize(function_of(program(7, depth=2)))
+    x, y, n = (each.reshape(10, 15) for each in inputs(7))
+    counts = f(x, y, n)[1]
+    for axis in (0, 1):
+        fused = lw.kernel(lambda x, y, n, axis: f(x, y, n)[1].cumsum(axis) + f(x, y, n)[1].max())
+        assert (fused(x, y, n, axis) == counts.cumsum(axis) + counts.max()).all()
+
+
+def arguments(dtype, intervals, size):
+    rng = np.random.default_rng(0)
+    return [rng.uniform(*interval, size).astype(dtype) for interval in intervals]
+
+
+each_function = pytest.mark.parametrize(
+    ("function", "dtypes", "intervals"), FUNCTIONS, ids=[row[0].__name__ for row in FUNCTIONS]
+)
+
+
+@each_function
+def test_the_benchmarks_functions_agree_with_python(function, dtypes, intervals):
+    args = arguments(dtypes[-1], intervals, 300)
+    expected = [function(*element) for element in zip(*(x.tolist() for x in args), strict=True)]
+    np.testing.assert_allclose(lw.vectorize(function)(*args), expected, rtol=1e-12)
+
+
+@each_function
+def test_the_same_bits_with_any_neighbours_and_threads(function, dtypes, intervals):
+    f, args = lw.vectorize(function), arguments(dtypes[0], intervals, 20_011)
+    whole, order = f(*args), np.random.default_rng(1).permutation(20_011)
+    default = lw.get_num_threads()
+    try:
+        for threads in (1, 3):
+            lw.set_num_threads(threads)
+            assert digest(f(*(x[order] for x in args))) == digest(whole[order])
+    finally:
+        lw.set_num_threads(default)
+    for part in (slice(5, 6), slice(3, 40)):
+        assert digest(f(*(x[part] for x in args))) == digest(whole[part])
+    assert digest(on_simulated_gpu(f, *(x[:999] for x in args))) == digest(whole[:999])

@@ -54,7 +54,7 @@ _NEWER_BEHAVIOUR = (
 )
 _NOT_UNDER_WINE = (
     "test_a_cluster_that_loses_a_worker",  # Dask never ends its calibration of Wine's clock.
-    "test_gradients_of_any_layout_come_in",  # PyTorch's `to_dense` crashes there.
+    "test_gradients_of_any_layout_come_in",  # It crashes inside PyTorch's `to_dense`.
     "test_nothing_past_the_ends_is_read",  # It calls `mprotect`.
 )
 # LLVM is many times slower there, so the tests that only compile more kernels are left out.

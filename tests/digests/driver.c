@@ -8,6 +8,8 @@
 typedef void Loop(void *table, void **buffers, void *scalars, int64_t begin, int64_t end);
 #include "loops.h"
 
+int32_t lanewise_should_stop(int32_t handles_signals) { return 0; }
+
 static int64_t word(void) {
     int64_t value;
     if (fread(&value, sizeof value, 1, stdin) != 1) abort();

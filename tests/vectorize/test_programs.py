@@ -1,9 +1,11 @@
 """Generated programs against plain Python on each element, and their bits everywhere."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ import pytest
 import lanewise as lw
 from benchmarks.scalar_functions import FUNCTIONS
 from lanewise.runtime import jit
+from tests.digests import objects
 from tests.digests.cases import digest
 from tests.ptx.simulated_gpu import on_simulated_gpu
+from tests.ptx.test_assembly import assert_exact_and_assembles
 from tests.vectorize.programs import differences, function_of, inputs, program
 
 
@@ -34,6 +38,26 @@ def test_generated_programs_on_each_other_target(target):
         env=os.environ | {"LANEWISE_TARGET": target},
         check=True,
     )
+
+
+def test_generated_programs_on_aarch64(tmp_path):
+    if not (shutil.which(objects.COMPILER) and shutil.which(objects.EMULATOR)):
+        pytest.skip("running AArch64 code needs qemu-user and gcc-aarch64-linux-gnu")
+    calls, expected = [], []
+    for seed in range(60, 66):
+        f, args = function_of(program(seed)), inputs(seed)
+        first = lw.vectorize(lambda x, y, n, *, f=f: f(x, y, n)[0])
+        case = SimpleNamespace(kernel=lambda _, first=first: first, inputs=lambda args=args: args)
+        calls.append(objects.ForeignCall(case, "neon", f"loop{seed}"))
+        with np.errstate(all="ignore"):
+            expected.append(digest(np.array([f(*each)[0] for each in zip(*args, strict=True)])))
+    assert list(map(digest, objects.emulate(calls, tmp_path))) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nvidias_assembler_takes_a_generated_program(seed, tmp_path):
+    f = lw.vectorize(function_of(program(seed)))
+    assert_exact_and_assembles(f.inspect(*inputs(seed), form="ptx"), tmp_path)
 
 
 def test_under_reductions_and_scans():

@@ -95,7 +95,7 @@ def library_result(environment: Environment, callee: Any, args: Any, kwargs: dic
         return values.Deferred(partial(callee, **kwargs), args)
     if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
         return callee(*args, **kwargs)
-    if getattr(callee, "__module__", None) == math.__name__:
+    if any(callee is each for each in vars(math).values()):
         if values.varies(args):
             raise Refusal(
                 f"a function of numbers can call math.{callee.__name__} only on constants"

@@ -133,7 +133,9 @@ def _plain(code: CodeType, each: dis.Instruction, count: int) -> list[Step]:
         case "LOAD_ASSERTION_ERROR", _:
             return [("constant", AssertionError)]
         case "LOAD_COMMON_CONSTANT", _:
-            return [("constant", vars(opcode)["_common_constants"][count])]
+            # A built-in is here only to ask if `any(...)` and the like may be inlined. They are not.
+            common = vars(opcode)["_common_constants"][count]
+            return [("constant", Null if common in (all, any, list, set, tuple) else common)]
         case "LOAD_GLOBAL", _:
             return [*[null] * (count & 1), ("load_global", value)]
         case "LOAD_CLOSURE", _:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from tests.vectorize.dual import Dual
+from tests.vectorize.programs import function_of, inputs, program
 
 RNG = np.random.default_rng(0)
 
@@ -79,3 +81,14 @@ def test_pytorchs_autograd():
     torch = pytest.importorskip("torch")
     args = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in ([1, 2], [0.3, 0.6])]
     assert torch.autograd.gradcheck(kepler, args)
+
+
+@pytest.mark.parametrize("seed", range(1, 17, 2))
+def test_a_generated_program_against_dual_numbers(seed):
+    f, (x, y, n) = function_of(program(seed, depth=2)), inputs(seed)
+    with np.errstate(all="ignore"):
+        slopes = [f(Dual(a, 1), Dual(b, 0), k)[0].slope for a, b, k in zip(x, y, n, strict=True)]
+    found, expected = lw.grad(lw.vectorize(f))(x, y, n), np.array(slopes)
+    is_smooth = np.isfinite(expected)
+    assert is_smooth.any()
+    np.testing.assert_allclose(found[is_smooth], expected[is_smooth], rtol=1e-7, atol=1e-9)

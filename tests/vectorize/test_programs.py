@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from benchmarks.scalar_functions import FUNCTIONS
+from benchmarks.scalar_functions import FUNCTIONS, mandelbrot
 from lanewise.runtime import jit
 from tests.digests import objects
 from tests.digests.cases import digest
@@ -100,3 +100,21 @@ def test_the_same_bits_with_any_neighbours_and_threads(function, dtypes, interva
     for part in (slice(5, 6), slice(3, 40)):
         assert digest(f(*(x[part] for x in args))) == digest(whole[part])
     assert digest(on_simulated_gpu(f, *(x[:999] for x in args))) == digest(whole[:999])
+
+
+def test_any_layout():
+    """Each way of walking memory must also fetch the stragglers again."""
+    f, rng = lw.vectorize(mandelbrot), np.random.default_rng(0)
+    a, b = rng.uniform(-1.5, 1.5, (2, 150, 150)).astype(np.float32)
+    for x, y in [(a, b.T), (a[::-1, ::-1], b[:, :1]), (a[:, ::2], b[:, 75:]), (a[:, :5], b[0, :5])]:
+        dense = [each.ravel() for each in np.broadcast_arrays(x, y)]
+        assert (f(x, y).ravel() == f(*dense)).all()
+    i, j = np.indices((90, 300))
+    indexed = lw.from_index(lambda i, j: f(j / 100 - 2, i / 100), (90, 300))
+    assert (indexed == f(j / 100 - 2, i / 100)).all()
+
+
+def test_a_long_chain_of_branches():
+    lines = [f"    if x < {k}:\n        return y + {k * k}" for k in range(400)]
+    f = lw.vectorize(function_of("\n".join(["def f(x, y):", *lines, "    return 0"])))
+    assert f(np.array([-1, 6, 398, 399]), 1).tolist() == [1, 50, 399**2 + 1, 0]

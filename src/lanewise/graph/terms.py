@@ -168,10 +168,13 @@ class View(Movement):
     def transpose(self, dy: Term, position: int, total: Total) -> Term:
         if repeated := indexing.unused_axes(self.detail, self.shape):
             dy = total(dy, repeated)
-        zeros = broadcast(literal(0, dy.type), self.args[0].shape)
-        if any(len(subscript.steps) > 1 for subscript in self.detail):
-            raise TypeError("a view with overlapping windows has no derivative")
-        return update(zeros, self.detail, dy)
+        # Windows overlap, so each position within a window is moved back to a layer of its own.
+        walks = [sorted(dict(steps), key=self.shape.__getitem__) for _, steps in self.detail]
+        axes = [axis for walk in walks for axis in walk[:-1]]
+        layers, source = tuple(self.shape[axis] for axis in axes), self.args[0].shape
+        zeros = broadcast(literal(0, dy.type), layers + source)
+        moved = update(zeros, indexing.along(axes, layers) + self.detail, dy)
+        return reshape(total(moved, tuple(range(len(axes)))), source) if axes else moved
 
 
 class Reshape(Movement):

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lanewise.graph import indexing, terms
 from lanewise.graph.context import Unsupported, current
-from lanewise.graph.expr import Expr, operand_type
+from lanewise.graph.expr import Expr, operand_type, rounded
 from lanewise.graph.terms import Empty, Gather, Index, Size, Term
 from lanewise.ops.reductions import extremes, sums
 from lanewise.ops.reductions.folding import rarely
@@ -44,7 +44,7 @@ def concatenate(arrays: Sequence[Expr], axis: int) -> Expr:
     box, start = list(map(range, shape)), 0
     for x in arrays:
         box[axis] = range(start, start := start + x.shape[axis])
-        whole = terms.update(whole, indexing.of_box(tuple(box))[0], x.to(element).term)
+        whole = terms.update(whole, indexing.of_box(tuple(box))[0], rounded(x.to(element).term))
     return Expr(whole)
 
 
@@ -188,7 +188,8 @@ def pad(x: Expr, widths: Sequence[Sequence[int]], mode: str, filler: Expr) -> Ex
         box = tuple(
             range(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)
         )
-        return Expr(terms.update(filler.broadcast_to(shape).term, indexing.of_box(box)[0], x.term))
+        border = filler.broadcast_to(shape).term
+        return Expr(terms.update(border, indexing.of_box(box)[0], rounded(x.term)))
     for axis, (before, after) in enumerate(widths):
         n, skip = x.shape[axis], mode == "reflect"
         if not n or (mode != "edge" and max(before, after) > n - skip):
@@ -225,7 +226,7 @@ def interpolate(x: Expr, xp: Expr, fp: Expr, left: Expr | None, right: Expr | No
     other = slope * (x - x1) + y1
     y = rarely(y != y, where(x == x0, y0, where((other != other) & (y0 == y1), y0, other)), y)
     (x_first, y_first), (x_last, y_last) = (
-        (table.sliced(0, end).reindex([]) for table in (xp, fp))
+        [table.sliced(0, end).reindex([]) for table in (xp, fp)]
         for end in (slice(1), slice(-1, None))
     )
     y = where(x >= x_last, y_last if right is None else where(x == x_last, y_last, right), y)

@@ -161,7 +161,7 @@ class Lowering:
             and term.operation.narrow_lowering
             and term not in self._stored
             and term.type.carrier is not term.type
-            and all(arg.name in ("input", "cast") for arg in map(under_views, term.args))
+            and all(arg.name in ("input", "cast", "update") for arg in map(under_views, term.args))
         ):
             args = map(self.carried, placed.args)
             return term.operation.narrow_lowering(*args, term.type, **dict(term.options))

@@ -152,7 +152,7 @@ def _primitives(operation: Elementwise, types: tuple[ElementType, ...], options:
 
 
 def _with_long_loops_cut(graph: Graph) -> Graph:
-    """Compile time grows faster than a loop does, and the pieces of a Python loop come out alike."""
+    """Compile time grows faster than a loop does, and a Python loop's pieces come out alike."""
     if sum(map(own_cost, graph.terms)) < _LONGEST_LOOP:
         return graph
     pieces: dict[Term, int] = {}

@@ -128,12 +128,10 @@ def read(trace: Trace, x: Any, index: Any) -> Any:
     library = trace.library
     if type(x) is not StandIn or x.dialect is not library:
         raise Unsupported
-    if x.is_constant and all(not is_proxy(item) or item.is_constant for item in leaves(index)):
-        if any(
-            is_proxy(item) or type(item) is list
-            for item in (index if type(index) is tuple else (index,))
-        ):
-            raise Unsupported
+    items = index if type(index) is tuple else (index,)
+    is_fixed = all(not is_proxy(item) or item.is_constant for item in leaves(index))
+    if x.is_constant and is_fixed and any(is_proxy(item) or type(item) is list for item in items):
+        raise Unsupported
     try:
         view, arrays, axis, is_element = _parse(trace, x, index)
     except _Varies:  # The library's own view serves every value, where ours would serve one.

@@ -162,7 +162,7 @@ class Memory:
 
     def link(self, storage: Storage, origins: tuple[Term, ...], info: CallInfo) -> None:
         """Let gradients find what a library computed `storage` from."""
-        leaf = storage.term
+        leaf = self.resolved(storage.term)
         storage.term = storage.real_term = Call(origins, leaf.type, leaf.shape, info)
         self._known[storage.term] = leaf
 

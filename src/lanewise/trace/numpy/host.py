@@ -96,10 +96,10 @@ class NumPy(Library):
     def derivative(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         rule = (
             DERIVATIVES.get(function)
-            if _is_hashable(function) and kwargs.keys() <= {"optimize"}
+            if _is_hashable(function) and kwargs.keys() <= {"optimize", "axes"}
             else None
         )
-        return rule and rule(*args)
+        return rule and rule(*args, *([kwargs["axes"]] if "axes" in kwargs else ()))
 
     def apply(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         if isinstance(function, Traceable):

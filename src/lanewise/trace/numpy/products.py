@@ -91,6 +91,21 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Expr:
     return movement.contract(arrays, labels, result)
 
 
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
+) -> Expr:
+    def components(vectors: Any, axis: int) -> list[Expr]:
+        x = Expr(operand(vectors).term)
+        if x.shape[axis] != 3:
+            raise Unsupported
+        others = [i for i in range(x.ndim) if i != axis % x.ndim]
+        return [x.sliced(axis, slice(i, i + 1)).reindex(others) for i in range(3)]
+
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    p, q = components(a, axisa), components(b, axisb)
+    return movement.stack([p[i - 2] * q[i - 1] - p[i - 1] * q[i - 2] for i in range(3)], axisc)
+
+
 def pull_back(
     labels: Labels, dy: Expr, wanted: Sequence[bool], *operands: Expr
 ) -> list[Expr | None]:
@@ -149,5 +164,6 @@ for _functions, _labelled in (
     DERIVATIVES.update(dict.fromkeys(_functions, partial(_derivative, _labelled, 2)))
 SPELLINGS.spells(np.vdot)(lambda a, b: _product(_dot, operand(a).flat(), operand(b).flat()))
 SPELLINGS.spells(np.vecdot)(partial(_product, partial(_einsum, "...i,...i->...")))
+SPELLINGS.spells(np.cross)(cross)
 SPELLINGS.spells(np.einsum)(einsum)
 DERIVATIVES[np.einsum] = partial(_derivative, _einsum, None)

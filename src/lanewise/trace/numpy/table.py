@@ -20,7 +20,7 @@ DERIVATIVES: dict[Any, Callable[..., Any]] = {}
 """For calls that are left to NumPy: from the arguments, `CallInfo.pull_back` or None."""
 
 TRACED_THROUGH = {
-    *("append", "array_equal", "asarray_chkfinite", "average", "block", "column_stack", "cross"),
+    *("append", "array_equal", "asarray_chkfinite", "average", "block", "column_stack"),
     *("diff", "dstack", "gradient", "hstack", "iscomplex", "isreal", "isscalar", "iterable"),
     *("meshgrid", "outer", "polyval", "require", "trapezoid", "tril", "triu", "vstack", "angle"),
     *("chebval", "hermval", "hermeval", "lagval", "legval", "polyval2d", "polyvalfromroots"),

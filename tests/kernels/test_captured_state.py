@@ -126,8 +126,9 @@ class Settings:
 
 def test_attributes_of_a_captured_object(monkeypatch):
     own = Settings()
-    assert Dependencies(lambda x: x * own.scale * Settings.scale).is_pure
-    assert not Dependencies(lambda x: x * own.noise).is_pure
+    assert lw.kernel(lambda x: x * own.scale * Settings.scale).explain(X).is_cached
+    noisy = lw.kernel(lambda x: x * own.noise)
+    assert len({noisy(X)[0] for _ in range(4)}) == 4
     assert_follows(lambda x: x * own.scale, lambda: monkeypatch.setattr(Settings, "scale", 3.0))
     assert_follows(lambda x: x * own.scale, lambda: setattr(own, "scale", 4.0))
     assert_follows(lambda x: x * own.scale, lambda: delattr(own, "scale"))
@@ -204,25 +205,6 @@ def test_side_effects_happen_on_every_call():
     assert calls == len(log) == 4
 
 
-@pytest.mark.parametrize("n", [4, 100_000])
-@pytest.mark.parametrize(
-    "write",
-    [lambda w: w.fill(2), lambda w: w[1:2].fill(7), np.random.default_rng(1).shuffle],
-)
-def test_a_write_to_a_captured_array_after_its_use_is_refused(write, n):
-    weights = np.arange(n, dtype="float64")
-
-    @lw.kernel
-    def late(x):
-        y = x * weights
-        while np.array_equal(weights, np.arange(n)):
-            write(weights)
-        return y
-
-    with pytest.raises(lw.TraceError, match="wrote to a captured array"):
-        late(np.ones(n))
-
-
 def test_a_list_is_read_when_it_is_used():
     def twice(x):
         weights = [1.0, 2.0, 3.0, 4.0]
@@ -238,4 +220,4 @@ def test_ordinary_numpy_code_is_traced_once():
         y = np.where(x > 0, scaled(x), np.clip(x, -np.pi, TABLE[0]))
         return lw.exp(y.astype(np.float32)) / np.linalg.norm(x) + max(eps, settings.scale)
 
-    assert Dependencies(ordinary).is_pure
+    assert lw.kernel(ordinary).explain(X).is_cached

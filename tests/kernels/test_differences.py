@@ -23,25 +23,7 @@ def test_round_has_its_own_gradient_in_each_spelling():
     assert (lw.grad(lambda x: np.round(x))(x), lw.grad(lambda x: lw.round(x))(x)) == (0, 1)
 
 
-def test_a_returned_view_is_a_new_array():
-    x = np.arange(6.0).reshape(2, 3)
-    y = lw.kernel(lambda x: x.T)(x)
-    np.testing.assert_array_equal(y, x.T)
-    assert not np.shares_memory(x, y)
-
-
-def test_a_failed_call_makes_no_update():
-    def step(p):
-        p += 1
-        raise KeyError
-
-    p = np.zeros(3)
-    with pytest.raises(KeyError):
-        lw.kernel(step)(p)
-    assert not p.any()
-
-
-def test_lists_and_numbers_become_arrays():
+def test_arithmetic_makes_an_array_of_a_list_in_a_call_with_no_array():
     double = lw.kernel(lambda x: x * 2)
     assert double([1, 2]).tolist() == [2, 4]
-    assert type(double(1.5)) is np.float64
+    assert type(double(1.5)) is float

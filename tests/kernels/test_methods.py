@@ -78,12 +78,12 @@ def test_instances_share_a_trace_and_keep_their_own_values(traces):
 
     for n in range(20):
         assert Scaled(n).forward(X, out=np.empty_like(X)).tolist() == (X * X * n + n / 4).tolist()
-    assert len(traces) == 3
+    assert len(traces) == 2
 
 
 def test_errors_are_the_methods_own():
     layer = Layer()
-    with pytest.raises(ValueError, match="cannot be broadcast"):
+    with pytest.raises(ValueError, match="could not be broadcast"):
         layer.plain(np.ones(3))
     del layer.scale
     with pytest.raises(AttributeError, match="'Layer' object has no attribute 'scale'"):

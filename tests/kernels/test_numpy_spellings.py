@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import lanewise as lw
+from tests.kernels.undecorated import assert_like_undecorated
 
 EDGES = [-np.inf, -30.5, -2.5, -1, -0.3, -0.0, 0, 1e-9, 0.5, 0.50001, 1, 1.5, 7.25, np.inf, np.nan]
 
@@ -183,34 +184,29 @@ def update_of_viewed(x):
     return column
 
 
-REFUSED = {
-    "selection returned": (lambda x: x[x > 0] * 2, "y[mask] = f(x[mask])"),
-    "its length": (lambda x: x * len(x[x > 0]), "length of `x[mask]`"),
-    "another mask": (other_mask, "same mask"),
-    "no mask": (whole_array_under_mask, "same mask"),
-    "view": (update_of_viewed, "shares memory"),
-    "slice": (lambda x: x[1:], "Index outside"),
-    "element": (lambda x: x[0], "Index outside"),
-    "indices": (lambda x: np.where(x > 0), "np.where(mask, a, b)"),
-    "function": (lambda x: np.sort(x), "numpy.sort"),
-    "ufunc": (lambda x: special.gamma(x), "gamma"),
-    "ufunc method": (lambda x: np.subtract.reduce(x), "subtract.reduce"),
-    "method": (lambda x: x.tolist(), "`.tolist`"),
-    "keyword": (lambda x: np.zeros_like(x, order="F"), "'order'"),
-    "ufunc keyword": (lambda x: np.exp(x, casting="unsafe"), "casting='unsafe'"),
-    "same name": (lambda x: special.round(x), "round"),
+AWKWARD = {
+    "selection returned": lambda x: x[x > 0] * 2,
+    "its length": lambda x: x * len(x[x > 0]),
+    "another mask": other_mask,
+    "no mask": whole_array_under_mask,
+    "view": update_of_viewed,
+    "slice": lambda x: x[1:],
+    "element": lambda x: x[0],
+    "indices": lambda x: np.where(x > 0),
+    "function": lambda x: np.sort(x),
+    "ufunc": lambda x: special.gamma(x),
+    "ufunc method": lambda x: np.subtract.reduce(x),
+    "method": lambda x: x.tolist(),
+    "keyword": lambda x: np.zeros_like(x, order="F"),
+    "ufunc keyword": lambda x: np.exp(x, casting="unsafe"),
+    "same name": lambda x: special.round(x),
 }
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_refusals_show_the_line_and_a_way_out(name):
-    function, hint = REFUSED[name]
-    x = np.array([-1.0, 2.0])
-    with pytest.raises(lw.TraceError) as raised:
-        lw.kernel(function)(x)
-    assert hint in str(raised.value)
-    assert __file__ in str(raised.value)
-    assert x.tolist() == [-1, 2]
+@pytest.mark.parametrize("name", AWKWARD)
+def test_what_has_no_plain_spelling(name):
+    calls = (lambda: (np.array([-1.0, 2.0]),), lambda: (np.array([3.0, 2.0]),))
+    assert_like_undecorated(AWKWARD[name], *calls, is_cached=None)
 
 
 def test_gradients_pass_only_under_the_mask():

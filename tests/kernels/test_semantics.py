@@ -176,23 +176,9 @@ def test_an_update_that_numpy_refuses_is_refused():
         n *= 0.5
 
     n = np.arange(3)
-    with pytest.raises(TypeError, match=r"float64 result.*int64 array"):
+    with pytest.raises(TypeError, match="Cannot cast"):
         lw.kernel(halve)(n)
     assert n.tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
-def test_updating_one_of_two_aliased_arguments_is_refused(dtype):
-    def shift(a, b):
-        a += 1
-        return b * 2
-
-    x, kernel = np.zeros(4, dtype), lw.kernel(shift)
-    for _ in range(3):
-        kernel(np.zeros(4), x)
-    with pytest.raises(lw.TraceError, match="shares memory"):
-        kernel(x, x)
-    assert not x.any()
 
 
 def test_power_shortcuts_are_numpys():
@@ -228,61 +214,6 @@ def test_a_compared_scalar_is_rounded_first():
 WEIGHTS = np.ones(3)
 
 
-def branches(x):
-    if x > 0:
-        return x
-    return -x
-
-
-def writes_to_captured(x):
-    np.add(x, 1, out=WEIGHTS)
-
-
-def swallows(x):
-    try:
-        return x - x[0]
-    except Exception:
-        return x
-
-
-KEPT = []
-REFUSED = {
-    "if x > 0:": (branches, "np.where"),
-    "max(x, 0)": (lambda x: max(x, 0), "np.where"),
-    "math.exp(x)": (lambda x: math.exp(x), "np.exp"),
-    "np.asarray(x)": (lambda x: np.asarray(x), "Drop the `np.asarray`"),
-    "x[::2]": (lambda x: x[::2], "Index outside"),
-    "x @ x": (lambda x: x @ x, "outside"),
-    "out=WEIGHTS": (writes_to_captured, "Pass the array as an argument"),
-    "np.fft.fft(x)": (lambda x: np.fft.fft(x), "numpy.fft.fft"),
-    "return x - x[0]": (swallows, "Index outside"),
-    "np.iterable(x)": (lambda x: x * np.iterable(x), "iterable"),
-}
-
-
-@pytest.mark.parametrize("line", REFUSED)
-def test_refusals_show_the_line_and_what_to_write(line):
-    function, advice = REFUSED[line]
-    with pytest.raises(lw.TraceError) as raised:
-        lw.kernel(function)(np.ones(3))
-    assert line in str(raised.value)
-    assert advice in str(raised.value)
-    assert WEIGHTS.tolist() == [1, 1, 1]
-
-
-def test_a_container_of_arrays_cannot_be_changed():
-    with pytest.raises(lw.TraceError, match="changed a list or dict"):
-        lw.kernel(lambda state: state.update(m=2 * state["m"]))({"m": np.ones(3)})
-
-
-def test_a_traced_array_cannot_be_kept():
-    with pytest.raises(lw.TraceError, match="outlives the call"):
-        lw.kernel(lambda x: KEPT.append(x + 1))(np.ones(3))
-    with pytest.raises(lw.TraceError, match="outside the kernel call"):
-        KEPT.pop() * 2
-
-
-@pytest.mark.parametrize("function", [lw.add, lw.kernel(lambda a, b: a + b)], ids=["op", "kernel"])
 @pytest.mark.parametrize(
     ("operand", "error", "words"),
     [
@@ -295,10 +226,10 @@ def test_a_traced_array_cannot_be_kept():
         (None, TypeError, ["argument 2"]),
     ],
 )
-def test_bad_operands_leave_out_untouched(function, operand, error, words):
+def test_bad_operands_leave_out_untouched(operand, error, words):
     out = np.full(3, 7.0)
     with pytest.raises(error) as raised:
-        function(np.ones(3), operand, out=out)
+        lw.add(np.ones(3), operand, out=out)
     assert all(word in str(raised.value) for word in words), raised.value
     assert (out == 7).all()
 

@@ -136,7 +136,7 @@ def _has_array(value: Any) -> bool:
         items = list(value.values() if type(value) is dict else value[:8])
         return any(map(_has_array, items))
     return is_proxy(value) or (
-        hasattr(type(value), "__array__") and not isinstance(value, np.generic)
+        hasattr(value.__class__, "__array__") and not isinstance(value, np.generic)
     )
 
 

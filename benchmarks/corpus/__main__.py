@@ -59,7 +59,10 @@ def agree(ours, theirs):
 def gives_the_same(kernel, entry, size):
     """The results, and the arguments afterwards."""
     given = entry.arguments(size), entry.arguments(size)
-    ours, theirs = numbers((kernel(*given[0]), given[0])), numbers((entry.function(*given[1]), given[1]))
+    ours, theirs = (
+        numbers((kernel(*given[0]), given[0])),
+        numbers((entry.function(*given[1]), given[1])),
+    )
     return ours is not None and len(ours) == len(theirs) and all(map(agree, ours, theirs))
 
 

@@ -48,7 +48,9 @@ def _colours(size):
     return *_image(size // 3), 3
 
 
-RECIPES = [(shape, all_arrays) for all_arrays in (True, False) for shape in (_vector, _image, _colours)]
+RECIPES = [
+    (shape, all_arrays) for all_arrays in (True, False) for shape in (_vector, _image, _colours)
+]
 """A shape, and whether every required parameter gets an array, or only the first."""
 
 
@@ -75,7 +77,9 @@ def _distributions():
     for name, shapes in dict(distcont).items():
         distribution = getattr(stats, name)
         low, high = np.clip(distribution.support(*shapes), -3, 3)
-        low, high = (low, high) if low < high else (distribution.support(*shapes)[0] + k for k in (0, 3))
+        low, high = (
+            (low, high) if low < high else (distribution.support(*shapes)[0] + k for k in (0, 3))
+        )
 
         def arguments(size, low=low, high=high, shapes=shapes):
             return low + (high - low) * _uniform((size,), 0), *shapes
@@ -83,7 +87,9 @@ def _distributions():
         for method in ("pdf", "cdf", "_pdf", "_cdf"):
             is_formula = f"_{method.strip('_')}" in vars(type(distribution))
             if is_formula and name not in ("levy_stable", "studentized_range"):  # They integrate.
-                yield [Entry(f"scipy.stats.{name}.{method}", getattr(distribution, method), arguments)]
+                yield [
+                    Entry(f"scipy.stats.{name}.{method}", getattr(distribution, method), arguments)
+                ]
 
 
 def _candidates(package):
@@ -112,7 +118,9 @@ def _calls(name, function):
     count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
     for shape, all_arrays in RECIPES if count else ():
         if all_arrays or count > 1:
-            yield Entry(name, function, partial(_arguments, shape, count if all_arrays else 1, count))
+            yield Entry(
+                name, function, partial(_arguments, shape, count if all_arrays else 1, count)
+            )
 
 
 def _arguments(shape, arrays, count, size):
@@ -125,7 +133,9 @@ def _uniform(shape, seed):
 
 def _first_that_fits(calls):
     for entry in calls:
-        first, second = (numbers(_quietly(entry.function, *entry.arguments(SMALL))) for _ in range(2))
+        first, second = (
+            numbers(_quietly(entry.function, *entry.arguments(SMALL))) for _ in range(2)
+        )
         if first and second and all(map(partial(np.array_equal, equal_nan=True), first, second)):
             small = _seconds(entry, SMALL)
             is_quick = small < LONGEST_SMALL_CALL and _seconds(entry, 4 * SMALL) < 8 * small

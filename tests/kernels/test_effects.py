@@ -16,7 +16,7 @@ import pytest
 from scipy import special
 
 import lanewise as lw
-from tests.kernels.undecorated import assert_like_undecorated
+from tests.kernels.undecorated import assert_alike, assert_like_undecorated
 
 SHARED = np.zeros(4)
 
@@ -29,7 +29,9 @@ def centre(x):
 
 @pytest.mark.parametrize("view", [lambda t: t[:, 1], lambda t: t[1], lambda t: t.T, lambda t: t])
 def test_ravel_copies_exactly_where_numpy_does(view):
-    assert_like_undecorated(lambda table: centre(view(table)), lambda: (np.arange(12.0).reshape(3, 4),))
+    assert_like_undecorated(
+        lambda table: centre(view(table)), lambda: (np.arange(12.0).reshape(3, 4),)
+    )
     assert_like_undecorated(centre, lambda: (view(np.arange(12.0).reshape(3, 4)),))
 
 
@@ -170,7 +172,82 @@ def test_what_is_stored_outside_is_real_and_stays_linked():
         state["m"] += 1
         state["log"].append({"sum": state["m"].sum()})
 
-    assert_like_undecorated(step, lambda: ({"m": np.ones(3), "log": []},), is_cached=False)
+    assert_like_undecorated(step, lambda: ({"m": np.ones(3), "log": []},))
+
+
+class Momentum:
+    __slots__ = ("__dict__", "steps")
+    rate = 0.5
+
+    def __init__(self):
+        self.steps, self.velocity, self.losses = 0, np.zeros(3), []
+
+    def step(self, gradient):
+        self.steps += 1
+        self.rate *= 0.9
+        self.velocity = 0.9 * self.velocity + gradient / self.steps
+        self.losses.append(float(gradient.sum()))
+        return self.velocity * self.rate
+
+
+def test_a_method_that_updates_its_object_is_traced_once_its_numbers_have_varied(traces):
+    ours, theirs, step = Momentum(), Momentum(), lw.kernel(Momentum.step)
+    for gradient in np.random.default_rng(0).normal(size=(20, 3)):
+        assert_alike(step(ours, gradient), theirs.step(gradient))
+        assert_alike((ours.steps, vars(ours)), (theirs.steps, vars(theirs)))
+    assert len(traces) <= 3
+
+
+def test_a_store_is_seen_through_an_alias_that_the_first_call_did_not_have():
+    def through_dicts(a, b):
+        a["x"] = a["x"] + 1
+        return b["x"] * 2, len(b)
+
+    def through_lists(a, b):
+        a.append(np.ones(2))
+        return len(b)
+
+    def twice(make):
+        return (lambda: (make(), make())), (lambda: (make(),) * 2)
+
+    assert_like_undecorated(through_dicts, *twice(lambda: {"x": np.ones(2)}))
+    assert_like_undecorated(through_lists, *twice(list))
+
+
+MODE = "plain"
+
+
+def test_a_global_or_a_cell_that_is_set_for_a_while_keeps_the_trace():
+    calls = 0
+
+    def scaled(x):
+        return x * (2 if MODE == "double" else 1)
+
+    def doubling(x):
+        global MODE
+        nonlocal calls
+        calls += 1
+        before, MODE = MODE, "double"
+        try:
+            return scaled(x)
+        finally:
+            MODE = before
+
+    assert_like_undecorated(doubling, lambda: (np.ones(2),))
+    assert (MODE, calls) == ("plain", 6)
+
+
+def test_untraced_code_sees_a_store_and_an_error_keeps_it():
+    def shown(state, x):
+        state["y"] = x * 2
+        return pickle.loads(pickle.dumps(state))["y"]
+
+    def failing(state, x):
+        state["y"] = x * 2
+        return x + np.ones(3)
+
+    assert_like_undecorated(shown, lambda: ({}, np.ones(2)), is_cached=None)
+    assert_like_undecorated(failing, lambda: ({}, np.ones(3)), lambda: ({}, np.ones(2)))
 
 
 def test_a_returned_view_shares_the_arguments_memory():
@@ -296,7 +373,10 @@ def test_an_optimisers_closure_fuses_its_captured_data(traces):
 def test_a_new_length_needs_no_new_trace_unless_the_body_reads_it(traces):
     centred = lw.kernel(lambda x, w: (x - x.mean(0)) * w + np.ones_like(w).sum())
     for rows, columns in [(5, 3), (7, 4), (100, 2), (3, 3)]:
-        x, w = np.random.default_rng(0).normal(size=(rows, columns)), np.arange(columns, dtype=float)
+        x, w = (
+            np.random.default_rng(0).normal(size=(rows, columns)),
+            np.arange(columns, dtype=float),
+        )
         np.testing.assert_allclose(centred(x, w), centred.__wrapped__(x, w))
     assert len(traces) == 1
 
@@ -316,7 +396,7 @@ def test_a_trace_keeps_no_object_and_no_array_alive():
             references = [weakref.ref(each) for each in (holder["run"], holder["run"].gain, x)]
             references.append(weakref.ref(kernel(x)))
             del holder["run"], x
-            assert [each() for each in references] == [None] * 4
+            assert [each() is None for each in references] == [True] * 4
     finally:
         gc.enable()
 
@@ -365,7 +445,7 @@ def test_a_profiler_that_holds_frames_causes_no_error():
         sampler.join()
 
 
-def test_a_refused_call_leaves_real_arrays_behind():
+def test_a_refused_call_stores_nothing():
     class Model:
         @lw.kernel(strict=True)
         def forward(self, x):
@@ -375,4 +455,4 @@ def test_a_refused_call_leaves_real_arrays_behind():
     model = Model()
     with pytest.raises(lw.TraceError):
         model.forward(np.ones(2))
-    assert type(model.last) is np.ndarray
+    assert vars(model) == {}

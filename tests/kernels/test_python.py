@@ -378,7 +378,10 @@ def test_an_error_keeps_its_type_and_its_lines():
         kernel(-np.ones(3))
     assert raised.value.args == ("negative", -1) and type(raised.value.args[1]) is np.float64
     lines = [frame.line for frame in traceback.extract_tb(raised.tb) if frame.filename == __file__]
-    assert lines[-2:] == ["kernel = lw.kernel(lambda x: helper(x) + 1)", 'raise ValueError("negative", x.min())']
+    assert lines[-2:] == [
+        "kernel = lw.kernel(lambda x: helper(x) + 1)",
+        'raise ValueError("negative", x.min())',
+    ]
 
 
 def test_a_warning_is_given_in_each_call_from_its_own_line():
@@ -390,7 +393,10 @@ def test_a_warning_is_given_in_each_call_from_its_own_line():
     for _ in range(3):
         with pytest.warns(DeprecationWarning, match="careful") as caught:
             kernel(np.ones(2))
-        assert (caught[0].filename, caught[0].lineno) == (__file__, noisy.__code__.co_firstlineno + 1)
+        assert (caught[0].filename, caught[0].lineno) == (
+            __file__,
+            noisy.__code__.co_firstlineno + 1,
+        )
 
 
 def test_a_loop_over_single_elements_is_refused():
@@ -421,8 +427,8 @@ def test_explain_shows_the_line_that_keeps_a_trace_from_being_kept_and_writes_no
 
     def recorded(x):
         x += 1
-        history.append(x.sum())
+        history.insert(0, 1)
 
     report = lw.kernel(recorded).explain(x)
-    assert not report.is_cached and "history.append(x.sum())" in str(report)
+    assert not report.is_cached and "history.insert(0, 1)" in str(report)
     assert x.tolist() == [1, 1, 1]

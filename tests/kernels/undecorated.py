@@ -18,7 +18,10 @@ def assert_alike(ours, theirs):
         assert len(ours) == len(theirs)
         for pair in zip(ours, theirs, strict=True):
             assert_alike(*pair)
-    elif isinstance(theirs, float | np.ndarray | np.generic) and np.asarray(theirs).dtype.kind in "fc":
+    elif (
+        isinstance(theirs, float | np.ndarray | np.generic)
+        and np.asarray(theirs).dtype.kind in "fc"
+    ):
         tolerance = 50 * np.finfo(np.asarray(theirs).dtype).eps
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
     elif isinstance(theirs, np.ndarray):

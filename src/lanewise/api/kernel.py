@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import weakref
@@ -47,6 +48,12 @@ class Kernel(Traceable):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else BoundKernel(self, instance)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        f = self.__wrapped__
+        if protocol < 4 and isinstance(f, FunctionType) and _named(f) is self:
+            return self.__qualname__  # These protocols cannot name `_picklable`.
+        return self.__reduce__()
+
     def __reduce__(self) -> Any:
         return _restored, (self._picklable, self._is_strict)
 
@@ -80,7 +87,7 @@ class Kernel(Traceable):
     @functools.cached_property
     def backward(self) -> Kernel:
         """`backward(dy, *inputs, out=None)`: each input's gradient, in one fused pass."""
-        return Backward(self)
+        return Backward(copy.copy(self))  # With no cycle, a dropped kernel is freed at once.
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """A call's loops, what it leaves to libraries, and whether it is traced each time."""

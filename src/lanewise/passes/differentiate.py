@@ -81,7 +81,7 @@ def pull_back(
     terms = postorder([term for term, _ in seeds], lambda term: () if term in ends else term.args)
     active = set(ends)
     for term in terms:
-        if (term.type.is_float or type(term) is Call) and not active.isdisjoint(term.args):
+        if (term.type.is_float or type(term) is Call) and not active.isdisjoint(_passed_to(term)):
             active.add(term)
     cotangents: dict[Term, _Masked] = {}
 
@@ -99,6 +99,13 @@ def pull_back(
                 for arg, gradient in _sent_back(term, cotangents.pop(term), active, sums):
                     send(arg, gradient)
         return [cotangents[term].whole() if term in cotangents else None for term in sources]
+
+
+def _passed_to(term: Term) -> Sequence[Term]:
+    """The arguments that a gradient goes on to, as it does not through `stop_gradient`."""
+    if isinstance(term, Apply) and (rules := term.operation.derivatives) is not None:
+        return [arg for arg, rule in zip(term.args, rules, strict=True) if rule]
+    return term.args
 
 
 def _sent_back(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from lanewise.runtime.entries.interpreter import MISSING, Opcode
@@ -18,7 +18,9 @@ from lanewise.trace.varying import Varying
 def read(trace: Trace, owner: Any, name: str) -> Any:
     """`getattr(owner, name)`."""
     kind = type(owner)
-    if kind is ModuleType and name in vars(owner):
+    if kind is ModuleType and (
+        name in vars(owner) or trace.assignments.find(constant(vars(owner)), name)
+    ):
         return _global(trace, owner, name)
     if is_proxy(owner := trace.sources.adopt(owner)):
         return owner.kind if name == "__class__" else owner.read(trace, name)
@@ -165,6 +167,8 @@ def _found(owner: Any, name: str, value: Any) -> Any:
 def write(trace: Trace, owner: Any, name: str, value: Any) -> None:
     """`setattr(owner, name, value)`."""
     if is_proxy(owner := trace.sources.adopt(owner)):
+        if not (owner.kind.__dictoffset__ or hasattr(owner.kind, name)):
+            raise AttributeError(f"{owner.kind.__name__!r} object has no attribute {name!r}")
         owner.dialect.apply(trace, setattr, (owner, name, value), {})
     elif custom := python_method(owner, "__setattr__"):
         trace.call(custom, owner, name, value)
@@ -180,8 +184,23 @@ def write_plainly(
         trace.call(setter, trace.sources.note(constant(found)), owner, value)
     elif isinstance(found, property) and found.fset:
         trace.call(found.fset, owner, value)
+    elif type(owner) is ModuleType and found is None:
+        trace.assignments.add(dict.__setitem__, constant(vars(owner)), name, value=value)
+    elif (held := trace.sources.held(owner)) and _only_stores(type(owner), found, store):
+        trace.assignments.add(store, held, name, value=value)
     else:
         store(owner, name, *stored_in(trace, owner, value))
+
+
+def _only_stores(kind: type, found: Any, store: Any) -> bool:
+    """Whether setting an attribute, of which the class has `found`, can do nothing else."""
+    if hasattr(type(found), "__set__"):
+        has_room = type(found) is MemberDescriptorType and is_mutable_class(found.__objclass__)
+    else:
+        has_room = bool(kind.__dictoffset__)
+    setter = class_attribute(kind, "__setattr__") if store is setattr else store
+    is_plain = setter in (object.__setattr__, SimpleNamespace.__setattr__)
+    return has_room and is_plain and not issubclass(kind, dict | list)
 
 
 def delete(trace: Trace, owner: Any, name: str) -> None:
@@ -198,6 +217,7 @@ def stored_in(trace: Trace, owner: Any, *values: Any) -> tuple[Any, ...]:
     if not is_outside:
         return values
     trace.tape.discard(f"it changes a {type(owner).__name__} that outlives the call")
+    trace.assignments.flush()
     escaped: tuple[Any, ...] = escape(trace, values)
     return escaped
 

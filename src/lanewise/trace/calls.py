@@ -53,6 +53,12 @@ def resolve(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> T
         return partial(handler, trace, *args, **kwargs)
     if id(function) in NATIVE:
         return partial(function, *args, **kwargs)
+    if (
+        kind is MethodType
+        and type(function.__self__) in SWITCHES
+        and function.__name__ == "__exit__"
+    ):
+        return partial(function, *args)
     if kind is MethodType:
         owner, own = (
             attributes.read(trace, function, name)
@@ -92,7 +98,8 @@ def _is_array_function(function: Any) -> bool:
     module = module_of(function)
     if module == "numpy._core._ufunc_config" and not is_librarys(function):
         return False
-    if is_within(module, ("numpy",)) and function.__name__.startswith("_"):
+    is_private = type(function) is FunctionType and function.__name__.startswith(("_", "<"))
+    if is_private and is_within(module, ("numpy",)):
         return False  # A helper of a function that is traced through.
     return is_librarys(function) or is_within(module, ("torch", "scipy.special"))
 

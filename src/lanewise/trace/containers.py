@@ -100,6 +100,7 @@ def next_item(trace: Trace, iterator: Any, *default: Any) -> Any:
         if step := python_method(iterator, "__next__"):
             return trace.call(step, iterator)
         trace.tape.discard(f"it advances a {type(iterator).__name__} that outlives the call")
+        trace.assignments.flush()
         return trace.sources.note(constant(untraced(next, iterator)))
     except StopIteration:
         if default:
@@ -144,6 +145,7 @@ def truth(trace: Trace, value: Any) -> bool:
     if (hasattr(kind, "__len__") or hasattr(kind, "__bool__")) and (
         held := trace.sources.held(value)
     ):
+        trace.assignments.before_reading_whole(held)
         trace.tape.guard_value(trace.tape.ask(bool, held))
     return bool(value)
 
@@ -172,6 +174,7 @@ def comparable(trace: Trace, value: Any, depth: int = 0) -> Any:
     is_own_class = any(python_method(value, name) for name in _COMPARISONS)
     if (is_own_class and not isinstance(value, Enum)) or depth > 16:
         trace.tape.discard(f"compiled code compares or hashes a {type(value).__name__}")
+        trace.assignments.flush()
         return value
     if not isinstance(value, (tuple, *CONTAINERS)):
         return value
@@ -210,6 +213,8 @@ def call_method(trace: Trace, function: Any, owner: Any, args: Arguments, kwargs
             if (found := sources.item(held, args[0])) is MISSING:
                 raise IndexError("list index out of range")
             return found
+        if function is list.append or (function is dict.__setitem__ and is_immutable(args[0])):
+            return trace.assignments.add(function, held, *args[:-1], value=args[-1])
         if name in _CHANGING or (isinstance(owner, dict) and name == "__getitem__"):
             if name not in _STORING and name != "add":
                 args = tuple(

@@ -25,7 +25,7 @@ from lanewise.trace.escape import escape
 from lanewise.trace.memory import Storage
 from lanewise.trace.modes import call_within
 from lanewise.trace.operands import NotPlain, Operands
-from lanewise.trace.packages import adapter
+from lanewise.trace.packages import adapter, is_within, module_of
 from lanewise.trace.proxy import Attribute, Method, Need, Proxy, is_proxy
 from lanewise.trace.results import Results
 from lanewise.trace.sources import like_tuple
@@ -111,6 +111,8 @@ class Effects:
             operands = Operands(trace, (*args, *kwargs.values()), takes_objects=is_logged)
         except NotPlain:
             return self.escaping_call(function, args, kwargs)
+        if is_logged and (operands.has_objects or not _reads_only_its_arguments(function)):
+            trace.assignments.flush()
         proxies = operands.proxies
         trace.count_operation(any(type(x) is not StandIn or x.lengths for x in proxies))
         if is_logged:
@@ -245,6 +247,7 @@ class Effects:
         trace, memory = self._trace, self._trace.memory
         name = name_of(function, args)
         self._tape.discard(f"it passes an object or a function to {name}, which is not traced")
+        trace.assignments.flush()
         if any(map(is_proxy, (*args, *kwargs.values()))):
             trace.note_library_call(name)
         for storage in memory.live:
@@ -282,6 +285,11 @@ def _terms_in(proxy: Proxy) -> list[Term]:
 def _bytes(array: Any, operands: Operands) -> bytes:
     data: bytes = array.dialect.to_numpy(operands.held(array).value).tobytes()
     return data
+
+
+def _reads_only_its_arguments(function: Any) -> bool:
+    is_method = type(function) in (Method, Attribute)
+    return is_method or function is print or is_within(module_of(function), ("numpy", "lanewise"))
 
 
 def _is_question(function: Any) -> bool:

@@ -17,6 +17,10 @@ class TraceError(TypeError):
     __module__ = "lanewise"
 
 
+class Abandoned(BaseException):
+    """Ends a body that goes on after it has caught a `TraceError`."""
+
+
 class Line(NamedTuple):
     path: str
     number: int

@@ -12,11 +12,11 @@ from typing import Any
 
 from lanewise.runtime.entries.interpreter import MISSING
 from lanewise.trace import attributes, calls, containers, operators
-from lanewise.trace.escape import escape
 from lanewise.trace.intrinsics import class_of
 from lanewise.trace.modes import SWITCHES
 from lanewise.trace.proxy import is_proxy, real, traced
 from lanewise.trace.state import ACTIVE, untraced
+from lanewise.trace.tape import constant
 from lanewise.trace.values import class_attribute, python_method
 
 _MATCHES_ITSELF = 1 << 22
@@ -56,18 +56,18 @@ def load_global(name: str) -> Any:
     return value
 
 
-def outliving(value: Any, what: str) -> Any:
-    """A value on its way into a global."""
+def store_global(value: Any, name: str) -> None:
+    namespace = sys._getframe(1).f_globals
     if trace := ACTIVE.get():
-        trace.tape.discard(what)
-        return escape(trace, value)
-    return value
+        trace.assignments.add(dict.__setitem__, constant(namespace), name, value=value)
+    else:
+        namespace[name] = value
 
 
 def load_cell(cell: CellType, name: str) -> Any:
     trace = ACTIVE.get()
     if trace and trace.sources.has_cell(cell):
-        value = trace.sources.cell(cell)
+        value = trace.sources.attribute(trace.sources.cell(cell), "cell_contents")
     else:
         value = MISSING if _is_empty(cell) else cell.cell_contents
     if value is MISSING:
@@ -83,14 +83,12 @@ def _is_empty(cell: CellType) -> bool:
     return False
 
 
-def into_cell(value: Any, cell: CellType) -> Any:
+def store_cell(value: Any, cell: CellType) -> None:
     trace = ACTIVE.get()
-    is_outside = trace and (trace.sources.has_cell(cell) or trace.sources.held(cell))
-    return (
-        outliving(value, "it assigns to a variable of an enclosing function")
-        if is_outside
-        else value
-    )
+    if trace and trace.sources.has_cell(cell):
+        trace.assignments.add(setattr, trace.sources.cell(cell), "cell_contents", value=value)
+    else:
+        (cell.cell_contents,) = attributes.stored_in(trace, cell, value) if trace else (value,)
 
 
 def load_attribute(owner: Any, name: str) -> Any:
@@ -200,3 +198,4 @@ def match_class(subject: Any, kind: Any, names: tuple[str, ...], positional: int
 def unknown_instruction(name: str) -> None:
     if trace := ACTIVE.get():
         trace.tape.discard(f"it has an instruction that is not traced, {name}")
+        trace.assignments.flush()

@@ -268,6 +268,13 @@ def _folding(trace: Trace, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return function(items, *rest, **containers.with_traced_key(trace, kwargs))
 
 
+@_handles(types.MappingProxyType)
+def _read_only(trace: Trace, mapping: Any) -> Any:
+    if trace.sources.held(mapping):
+        return trace.effects.escaping_call(types.MappingProxyType, (mapping,), {})
+    return types.MappingProxyType(mapping)
+
+
 _handles(setattr)(attributes.write)
 _handles(delattr)(attributes.delete)
 _handles(object.__setattr__)(attributes.write_plainly)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from functools import lru_cache
+from types import MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -26,15 +27,14 @@ _MUTATING_METHODS = {"at", "fill", "partition", "put", "resize", "setfield", "se
 _MUTATING_METHODS |= {"append", "clear", "extend", "insert", "pop", "remove", "reverse", "update"}
 _MUTATING_METHODS |= {"__setitem__", "__delitem__", "__setstate__", "__next__", "__setattr__"}
 _MUTATING_METHODS |= {f"__{function.__name__}__" for function in IN_PLACE}
+_METHODS = (Method, MethodDescriptorType, WrapperDescriptorType)
 _DESTINATIONS = ("out", "output", "distances", "indices")
 
 
 def written_by(function: Any, args: Arguments, kwargs: Keywords) -> list[Proxy]:
     name = str(getattr(function, "__name__", ""))
     owner = getattr(function, "__self__", None)
-    is_method = (
-        type(function) is Method or inspect.ismethoddescriptor(function) or type(owner) is np.ufunc
-    )
+    is_method = type(function) in _METHODS or type(owner) is np.ufunc
     is_in_place = name.endswith("_") and not name.endswith("__")  # As PyTorch names them.
     if type(function) is np.ufunc:
         return _proxies((args[function.nin :], kwargs.get("out")))

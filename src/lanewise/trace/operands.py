@@ -116,37 +116,35 @@ class Operands:
 
     def values(self) -> list[Any]:
         made: dict[int, Any] = {}
-
-        def value(node: Any) -> Any:
-            if type(node) is not _Built:
-                return node.value if type(node) is Held else self.held(node).value
-            if id(node) not in made:
-                parts = list(map(value, node.parts))
-                if node.names:
-                    made[id(node)] = node.make(**dict(zip(node.names, parts, strict=True)))
-                else:
-                    made[id(node)] = node.make(*parts) if node.make else tuple(parts)
-            return made[id(node)]
-
-        return list(map(value, self._roots))
+        return [self._value(root, made) for root in self._roots]
 
     def refs(self) -> list[Any]:
-        tape, made = self._trace.tape, {}
+        made: dict[int, Any] = {}
+        return [self._ref(root, made) for root in self._roots]
 
-        def ref(node: Any) -> Any:
-            if type(node) is Held:
-                return node.ref
-            if id(node) not in made:
-                if type(node) is not _Built:
-                    made[id(node)] = self._proxy_ref(node)
-                elif node.make:
-                    parts = map(ref, node.parts)
-                    made[id(node)] = tape.add(Opcode.RUN, node.make, *parts, detail=node.names)
-                else:
-                    made[id(node)] = tape.add(Opcode.TUPLE, *map(ref, node.parts))
-            return made[id(node)]
+    def _value(self, node: Any, made: dict[int, Any]) -> Any:
+        if type(node) is not _Built:
+            return node.value if type(node) is Held else self.held(node).value
+        if id(node) not in made:
+            parts = [self._value(part, made) for part in node.parts]
+            if node.names:
+                made[id(node)] = node.make(**dict(zip(node.names, parts, strict=True)))
+            else:
+                made[id(node)] = node.make(*parts) if node.make else tuple(parts)
+        return made[id(node)]
 
-        return list(map(ref, self._roots))
+    def _ref(self, node: Any, made: dict[int, Any]) -> Any:
+        if type(node) is Held:
+            return node.ref
+        if id(node) not in made and type(node) is not _Built:
+            made[id(node)] = self._proxy_ref(node)
+        elif id(node) not in made:
+            tape, parts = self._trace.tape, [self._ref(part, made) for part in node.parts]
+            if node.make:
+                made[id(node)] = tape.add(Opcode.RUN, node.make, *parts, detail=node.names)
+            else:
+                made[id(node)] = tape.add(Opcode.TUPLE, *parts)
+        return made[id(node)]
 
     def _proxy_ref(self, proxy: Proxy) -> Any:
         held = self.held(proxy)
@@ -176,6 +174,8 @@ class Operands:
         kind, sources = type(value), self._trace.sources
         if held := sources.held(value):
             is_container = issubclass(kind, CONTAINERS)
+            if is_container and not self._is_result:
+                self._trace.assignments.before_reading_whole(held)
             if self._is_result or (kind is list and not self._takes_objects and are_numbers(value)):
                 self._is_dynamic = True
                 return held

@@ -175,11 +175,11 @@ def _replaced(instruction: Instr, following: str | None, names: tuple[str, ...])
         case "LOAD_GLOBAL":
             return _hook(hooks.load_global, 0, arg[1]) + _AS_CALLEE * bool(arg[0])
         case "STORE_GLOBAL":
-            return _hook(hooks.outliving, 1, f"it assigns to the global {arg}") + same
+            return _hook(hooks.store_global, 1, arg) + _POP
         case "LOAD_DEREF" if isinstance(arg, FreeVar):
             return [(_LOAD_CELL, arg), *_hook(hooks.load_cell, 1, arg.name)]
         case "STORE_DEREF":
-            return [(_LOAD_CELL, arg), *_hook(hooks.into_cell, 2), *same]
+            return [(_LOAD_CELL, arg), *_hook(hooks.store_cell, 2), *_POP]
         case "DELETE_DEREF" if isinstance(arg, FreeVar):
             return _hook(hooks.unknown_instruction, 0, name) + _POP + same
         case "IMPORT_NAME" if isinstance(arg, str):

@@ -116,6 +116,8 @@ class Sources:
 
     def attribute(self, owner: Held, name: str) -> Any:
         """For an attribute that is stored. It is MISSING if there is none."""
+        if waiting := self._trace.assignments.find(owner, name):
+            return waiting.value
         try:
             value = getattr(owner.value, name, MISSING)
         except ValueError:  # An empty cell.
@@ -124,6 +126,8 @@ class Sources:
 
     def dict_item(self, owner: Held, key: Any) -> Any:
         value = dict.get(owner.value, key, MISSING)
+        if waiting := self._trace.assignments.find(owner, key):
+            return waiting.value
         own = self.held(key)
         if not (own or is_immutable(key)):
             self._tape.discard("it looks up a key that it made itself")
@@ -133,12 +137,15 @@ class Sources:
 
     def item(self, owner: Held, index: int) -> Any:
         """Of a list or a tuple. It is MISSING past the end."""
+        self._trace.assignments.before_reading_whole(owner)
         is_inside = -len(owner.value) <= index < len(owner.value)
         value = owner.value[index] if is_inside else MISSING
         return self._read(Opcode.ITEM, owner, constant(index), value, index)
 
     def namespace_item(self, namespace: dict[str, Any], name: str, module: str) -> Any:
         """A global of `module`, or a built-in that it uses."""
+        if waiting := self._trace.assignments.find(constant(namespace), name):
+            return waiting.value
         value = namespace.get(name, MISSING)
         is_code = (
             value is MISSING
@@ -162,7 +169,7 @@ class Sources:
     def has_cell(self, cell: CellType) -> bool:
         return id(cell) in self._cells
 
-    def cell(self, cell: CellType) -> Any:
+    def cell(self, cell: CellType) -> Held:
         function, number = self._cells[id(cell)]
         held = constant(cell)
         if not function.is_constant:
@@ -170,9 +177,10 @@ class Sources:
             held = Held(
                 self._tape.read(Opcode.ITEM, closure, number), cell, (function.path, number)
             )
-        return self.attribute(held, "cell_contents")
+        return held
 
     def length(self, held: Held) -> int:
+        self._trace.assignments.before_reading_whole(held)
         self._tape.guard_value(self._tape.ask(len, held))
         return len(held.value)
 
@@ -180,6 +188,7 @@ class Sources:
         """A copy of a list, dict or set from outside, with all that it holds guarded."""
         if not issubclass(type(value), CONTAINERS) or not (held := self.held(value)):
             return value
+        self._trace.assignments.before_reading_whole(held)
         if isinstance(value, dict):
             keys = self.note(Held(self._tape.ask(_keys, held).ref, _keys(value), (held.path, dict)))
             pairs = zip(keys, _keys(value), strict=True)

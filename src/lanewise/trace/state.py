@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lanewise.graph.context import Context
-from lanewise.trace.errors import Line, TraceError, users_line
+from lanewise.trace.errors import Abandoned, Line, TraceError, users_line
 from lanewise.trace.modes import Modes
 from lanewise.trace.tape import Tape
 from lanewise.types.element import element_type
 
 if TYPE_CHECKING:
+    from lanewise.trace.assignments import Assignments
     from lanewise.trace.effects import Effects
     from lanewise.trace.library import Library
     from lanewise.trace.memory import Memory
@@ -39,6 +40,7 @@ class Trace(Context):
     sources: Sources
     memory: Memory
     effects: Effects
+    assignments: Assignments
     host: Library
     """The one for NumPy's arrays."""
     library: Library
@@ -79,6 +81,8 @@ class Trace(Context):
 
     def refusal(self, problem: str, advice: str) -> TraceError:
         """An error that stands even if the body catches it: on real arrays it would go on."""
+        if self.refused:
+            raise Abandoned
         self.refused = TraceError(f"{problem}\n{users_line()}\n{advice}")
         self.cancels_writes = True
         return self.refused

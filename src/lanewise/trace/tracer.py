@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
@@ -16,7 +17,9 @@ from lanewise.ops import movement
 from lanewise.runtime.entries.interpreter import Opcode
 from lanewise.runtime.native import default_float_mode
 from lanewise.trace import calls
+from lanewise.trace.assignments import Assignments
 from lanewise.trace.effects import Effects, Log
+from lanewise.trace.errors import Abandoned
 from lanewise.trace.escape import escape
 from lanewise.trace.library import cpu
 from lanewise.trace.memory import Memory, Output
@@ -56,7 +59,7 @@ class Tracer(Trace):
         super().__init__(name)
         self.host = self.library = NUMPY
         self.sources, self.memory = Sources(self, history), Memory(self)
-        self.effects = Effects(self, log)
+        self.effects, self.assignments = Effects(self, log), Assignments(self)
         self._literals: dict[int, Any] = {}
 
     def run(self, body: Body, args: Arguments, kwargs: Keywords) -> Any:
@@ -65,7 +68,8 @@ class Tracer(Trace):
         try:
             with default_float_mode():
                 try:
-                    returned = body.start(self, *self._arguments(args, kwargs))
+                    with suppress(Abandoned):
+                        returned = body.start(self, *self._arguments(args, kwargs))
                     if self.refused:
                         raise self.refused
                 except BaseException as error:
@@ -95,6 +99,7 @@ class Tracer(Trace):
         """Updates that came before an error in the body are kept, as they would be without us."""
         self.tape.discard("it raises")
         if not (self.cancels_writes or self.is_direct):
+            self.assignments.flush()
             self.memory.finish((), ())
 
     def _deliver(self, returned: Any) -> Any:
@@ -102,9 +107,9 @@ class Tracer(Trace):
         if self.modes.changed():
             tape.discard("it leaves a setting changed")
         try:
-            operands = Operands(self, [returned], is_result=True)
+            operands = Operands(self, [returned, *self.assignments.values], is_result=True)
         except NotPlain:
-            tape.discard("it returns an object that cannot be made again")
+            tape.discard("it returns or stores an object that cannot be made again")
             operands = None
         if operands is None or (tape.reason and self.has_leaked):
             # Closures and generators may hold stand-ins that nothing can replace.
@@ -112,6 +117,7 @@ class Tracer(Trace):
                 if storage.selection:
                     storage.selection.resolve(self, storage)
             memory.finish(memory.live, ())
+            self.assignments.flush()
             return None if memory.rehearsal is not None else escape(self, returned)
 
         parts = [part for proxy in operands.proxies for part in proxy.parts(self)]
@@ -131,7 +137,9 @@ class Tracer(Trace):
         for x in parts:
             memory.make_dynamic(x.storage)
         operands.realise(Need.MEMORY)
-        (ref,), (value,) = operands.refs(), operands.values()
+        (ref, *stored_refs), (value, *stored) = operands.refs(), operands.values()
+        self.assignments.record(stored_refs)
+        self.assignments.make(stored)
         tape.add(Opcode.RETURN, ref)
         return value
 

@@ -28,6 +28,7 @@ COMPARED_BY_IDENTITY = {
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(np.ufunc, type(np.where), np.finfo, np.iinfo, types.GenericAlias, type(MISSING)),
     *map(type, (vars(np)["_NoValue"], np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
+    getattr(np, "__array_namespace_info__", object),
 }
 
 

@@ -20,9 +20,10 @@ from lanewise.schedule.layout import Layout, Strides
 from lanewise.trace import opaque, spellings
 from lanewise.trace.library import Library
 from lanewise.trace.numpy import special
+from lanewise.trace.numpy.flags import Flags, note_flags
 from lanewise.trace.numpy.table import DERIVATIVES, SPELLINGS, TRACED_THROUGH
 from lanewise.trace.packages import module_of
-from lanewise.trace.proxy import Attribute, Method, Proxy, is_proxy
+from lanewise.trace.proxy import Attribute, Method, Proxy, attribute, is_proxy, method
 from lanewise.trace.segment import Segment, compiled_runner
 from lanewise.trace.stand_in import StandIn
 from lanewise.trace.state import Arguments, Keywords, Trace, Traceable
@@ -110,6 +111,11 @@ class NumPy(Library):
             and not hasattr(args[0].kind, function.__name__)
         ):
             return MISSING
+        if function is attribute("flags") and not args[0].storage.is_scalar:
+            return Flags(args[0])
+        if function is method("setflags"):
+            trace.effects.call(function, args, kwargs, args[:1])
+            return note_flags(trace, args[0])
         spelling = (
             (SPELLINGS.get(function) or special.spelling(function))
             if _is_hashable(function)

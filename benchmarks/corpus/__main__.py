@@ -74,8 +74,8 @@ def tried(entry, sizes):
         outcome.first_call = time.perf_counter() - start
         report = kernel.explain(*entry.arguments(SMALL))
         outcome.library_calls = report.library_calls
-        if not report.is_cached:
-            outcome.reason = f"traced on each call: {report.reason.text}, {report.reason.line.path}:{report.reason.line.number}"
+        if reason := report.reason:
+            outcome.reason = f"traced on each call: {reason.text}, {tuple(reason.line)}"
         for size in sizes:
             if not all(gives_the_same(kernel, entry, size) for _ in range(3)):
                 outcome.fault, outcome.is_wrong = f"ANOTHER RESULT at {size}", True
@@ -90,6 +90,8 @@ def tried(entry, sizes):
 
 def summary(name, outcomes, sizes):
     ran = [each for each in outcomes if not each.fault]
+    if not ran:
+        return f"| {name} | {len(outcomes)} | 0% |"
     cells = [
         name,
         len(outcomes),

@@ -108,9 +108,9 @@ def _candidates(package):
 def _callables(value):
     if inspect.isfunction(value):
         yield "", value
-    elif inspect.isclass(value) and (names := [name for name in METHODS if name in vars(value)]):
-        if (instance := _quietly(value)) is not None:
-            yield from ((f".{name}", getattr(instance, name)) for name in names)
+    names = [name for name in METHODS if inspect.isclass(value) and name in vars(value)]
+    if names and (instance := _quietly(value)) is not None:
+        yield from ((f".{name}", getattr(instance, name)) for name in names)
 
 
 def _calls(name, function):

@@ -45,7 +45,7 @@ def scaled(x):
         scaled,
         lambda x: scaled(x) + 1,
         lambda x: lw.kernel(scaled)(x),
-        lambda x, inner=lw.kernel(scaled): inner(x),
+        lambda x, inner=lw.kernel(scaled): inner(x),  # noqa: B008
         lambda x: sum(x * SCALE for _ in range(2)),
         lambda x: (lambda: x * SCALE)(),
         lambda x: x * globals()["SCALE"],

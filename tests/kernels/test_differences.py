@@ -1,7 +1,6 @@
 """The rows of docs/differences.md that no other test covers."""
 
 import numpy as np
-import pytest
 
 import lanewise as lw
 

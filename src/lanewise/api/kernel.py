@@ -25,13 +25,11 @@ class Kernel(Traceable):
     # Each instance has its own `__call__`, so that a warm call goes straight to compiled code.
     __slots__ = ("__call__", "__dict__", "__weakref__") if not TYPE_CHECKING else ()
 
+    __call__: Callable[..., Any]
     __name__: str
     __qualname__: str
     __wrapped__: Any
 
-    if TYPE_CHECKING:
-
-        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
     def __init__(self, function: Callable[..., Any], *, strict: bool = False) -> None:
         if not callable(function):

@@ -51,9 +51,8 @@ class Report:
             else f"element-wise over {stage.shape}"
             for stage in self._stages
         )
-        lines = [
-            f"{self.name}: {_counted(self.loops, 'loop')}, {_counted(len(self.calls), 'library call')}"
-        ]
+        counts = _counted(self.loops, "loop"), _counted(len(self.calls), "library call")
+        lines = [f"{self.name}: {', '.join(counts)}"]
         lines += [f"  {text}" + f", {count} times" * (count > 1) for text, count in loops.items()]
         for (name, line), count in Counter(self.calls).items():
             lines += [

@@ -223,7 +223,7 @@ def _call_getter(trace: Trace, getter: Any, value: Any) -> Any:
         trace.tape.guard_value(trace.tape.ask(repr, held))
     make, names = getter.__reduce__()
     if type(getter) is operator.methodcaller:
-        name, *rest = (*getattr(make, "args", ()), *names)
+        name, *rest = [*getattr(make, "args", []), *names]
         return trace.call(
             attributes.read(trace, value, name), *rest, **getattr(make, "keywords", {})
         )

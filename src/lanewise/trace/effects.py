@@ -74,7 +74,8 @@ def logged(
 def name_of(function: Any, args: Arguments = ()) -> str:
     name = str(getattr(function, "__name__", type(function).__name__))
     if type(function) in (Method, Attribute):
-        return f"{args[0].__class__.__name__ if not is_proxy(args[0]) else args[0].kind.__name__}.{name}"
+        kind = args[0].kind if is_proxy(args[0]) else args[0].__class__
+        return f"{kind.__name__}.{name}"
     owner = getattr(function, "__self__", None)
     if type(owner) is np.ufunc:
         return f"{name_of(owner)}.{name}"

@@ -197,11 +197,7 @@ def subscript(trace: Trace, function: Callable[..., Any], owner: Any, key: Any, 
         and not is_immutable(owner)
     ):
         return trace.call(found, owner, key, *value)
-    if (
-        isinstance(owner, (tuple, *CONTAINERS))
-        and type(owner) is not Varying
-        and hasattr(owner, name)
-    ):
+    if issubclass(type(owner), (tuple, *CONTAINERS)) and hasattr(owner, name):
         if is_proxy(key) and not isinstance(owner, dict):
             key = pinned(trace.call(operator.index, key))
         if type(key) is slice and value:

@@ -402,7 +402,7 @@ def _share_memory(a: StandIn, b: StandIn) -> bool:
         boxes = [
             x.moves and x.moves[0].subscripts and len(x.moves) == 1 and bounds(*x.moves[0])
             for x in (a, b)
-        ]  # type: ignore[arg-type]
+        ]
         return not (all(boxes) and are_disjoint(*boxes))  # type: ignore[arg-type]
     if not (a.storage.group and b.storage in a.storage.group):
         return False

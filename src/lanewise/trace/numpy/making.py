@@ -160,7 +160,7 @@ def array(
 ) -> StandIn:
     made = asarray(trace, object, dtype, order, copy=copy)
     missing = ndmin - ndim(trace, made)
-    return trace.call(operator.getitem, made, (*[None] * missing, ...)) if missing > 0 else made  # type: ignore[no-any-return]
+    return trace.call(operator.getitem, made, (*[None] * missing, ...)) if missing > 0 else made
 
 
 @asks("ascontiguousarray")

@@ -59,7 +59,8 @@ class Kernel(Traceable):
     def _picklable(self) -> Any:
         """The function, renamed to where `pickle` can find it if the kernel has taken its name."""
         f = self.__wrapped__
-        if not isinstance(f, FunctionType) or _named(f) is not self:
+        is_renamed = getattr(f, "__qualname__", "").endswith("._picklable")
+        if not isinstance(f, FunctionType) or is_renamed or _named(f) is not self:
             return f
         twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
         twin.__kwdefaults__, twin.__doc__ = f.__kwdefaults__, f.__doc__

@@ -24,6 +24,11 @@ def slowly(chunk):
     return chunk
 
 
+def task(values):
+    """It is pickled for the scheduler and again for the worker, and its kernel with it."""
+    return centred_softmax(values)
+
+
 def main():
     values = np.random.default_rng(0).normal(size=(2400, 50))
     x = da.from_array(values, chunks=(100, 50)).map_blocks(slowly, meta=values[:0])
@@ -39,6 +44,7 @@ def main():
         np.testing.assert_allclose(undisturbed, centred_softmax(values), rtol=1e-13)
         shipped = client.submit(centred_softmax, values).result()
         np.testing.assert_array_equal(shipped, centred_softmax(values))
+        np.testing.assert_array_equal(client.submit(task, values).result(60), shipped)
         assert set(client.run(lw.get_num_threads).values()) == {1}
 
         victim = min(client.run(os.getpid).values())

@@ -48,6 +48,13 @@ def test_nothing_is_computed_until_it_is_asked_for():
         y.compute()
 
 
+def assigns(x):
+    y = x * 2
+    row = y[1] + 0
+    y[1:-1] = x[2:] - x[:-2]
+    return y + row
+
+
 FUNCTIONS = {
     "centre": lambda x: x - x.mean(),
     "standardise": lambda x: (x - x.mean(0)) / x.std(axis=1, keepdims=True),
@@ -57,6 +64,13 @@ FUNCTIONS = {
     "counts": lambda x: ((x > 0).sum(), (x > 9).any(0), lw.allclose(x, x + 1e-12)),
     "scans": lambda x: (x.cumsum(0), lw.logcumsumexp(x + x[...].max(0), reverse=True)),
     "shapes": lambda x: (x / x.size, np.ones_like(x), x.T[:, None], x.sum(axis=())),
+    "stencil": lambda x: x[2:, 1:-1] + x[:-2, 1:-1] - 2 * x[1:-1, ::-1][:, 1:-1],
+    "joined": lambda x: (np.roll(x, 3, 0) - np.pad(x[1:, ::2], ((0, 1), (8, 0))), np.stack([x, x])),
+    "reshaped": lambda x: (x[1:].reshape(11, -1) * 2, x.T.ravel()[5::7], np.repeat(x, 2, 1)),
+    "windows": lambda x: np.lib.stride_tricks.sliding_window_view(x * 2, 3, 0).sum(-1),
+    "lookup": lambda x: np.take(x[0] * 2, (x * x).astype(int), mode="clip"),
+    "assigned": assigns,
+    "picked": lambda x: x[x > 0].sum(),
     "narrow": lambda x: x.astype("float16").max(1) + x.astype("float32").sum(1),
     "gradient": lambda x: lw.grad(lambda x: lw.logsumexp(np.sin(x), axis=0))(x),
 }
@@ -91,6 +105,26 @@ def test_every_chunk_sees_the_values_of_the_call():
     y = lw.kernel(lambda x: x * weights + rng.normal())(lazy(np.ones_like(X)))
     weights[:] = np.nan
     assert (y.compute() == 1 + np.random.default_rng(0).normal()).all()
+
+
+def test_an_update_rebinds():
+    def difference(old):
+        new = old
+        new += 1
+        return new - old
+
+    assert (lw.kernel(difference)(lazy(np.arange(9.0), 2)).compute() == 1).all()
+
+
+def test_dasks_own_functions_fuse():
+    x = lazy()
+    y = lw.kernel(lambda x: da.where(x > 0, da.exp(x), 0).astype("f4"), strict=True)(x)
+    assert len(y.dask) - len(x.dask) == x.npartitions
+
+
+def test_a_library_call_is_lazy():
+    y = lw.kernel(lambda x: np.exp(x.map_overlap(np.negative, 1) @ x.T / 100) + 1)(lazy())
+    np.testing.assert_allclose(y.compute(), np.exp(-X @ X.T / 100) + 1)
 
 
 def test_a_task_leaves_the_cores_to_dask():

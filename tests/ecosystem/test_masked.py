@@ -1,4 +1,4 @@
-"""A mask is honoured, or the call is refused."""
+"""A kernel follows `numpy.ma`. Our own functions honour a mask, or refuse it."""
 
 import numpy as np
 import pytest
@@ -26,6 +26,12 @@ def accumulates(a, b):
     return y
 
 
+def unmasks(a, b):
+    y = a * 2
+    y[a.mask] = 0
+    return y + 1
+
+
 FUNCTIONS = {
     "arithmetic": lambda a, b: 2 * a - b * b + np.arange(6),
     "domain of a ufunc": lambda a, b: np.log(a) + np.sqrt(b) + np.arcsin(a),
@@ -40,6 +46,11 @@ FUNCTIONS = {
     "cumsum": lambda a, b: a.cumsum(axis=1),
     "whole": lambda a, b: a.sum(),
     "in place": accumulates,
+    "unmasking": unmasks,
+    "astype": lambda a, b: a.astype("f4"),
+    "getmaskarray": lambda a, b: np.ma.getmaskarray(a * b),
+    "np.where": lambda a, b: np.where(b > 0, np.log(b), a),
+    "the masked constant": lambda a, b: a * (a[1].sum() is np.ma.masked),
 }
 
 
@@ -47,7 +58,10 @@ FUNCTIONS = {
 def test_a_kernel_gives_what_numpy_gives(name):
     a, b = masked(0), masked(1)
     with np.errstate(all="ignore"):
-        assert_same(lw.kernel(FUNCTIONS[name])(a, b), FUNCTIONS[name](a, b))
+        got, expected = lw.kernel(FUNCTIONS[name])(a, b), FUNCTIONS[name](a, b)
+    assert_same(got, expected)
+    np.testing.assert_allclose(np.asarray(got), np.asarray(expected), 1e-6)
+    assert getattr(got, "fill_value", None) == getattr(expected, "fill_value", None)
 
 
 def test_a_function_keeps_the_mask_and_the_fill_value():
@@ -63,12 +77,8 @@ def test_a_function_keeps_the_mask_and_the_fill_value():
 
 def test_where_takes_the_mask_of_what_it_picks():
     a, b = masked(0), masked(1)
-    got = lw.kernel(lambda a, b: np.where(b > 0, np.log(b), a))(a, b)
+    got = lw.kernel(lambda a, b: lw.where(b > 0, np.log(b), a))(a, b)
     assert_same(got, np.ma.where(b > 0, np.ma.log(b), a))
-
-
-def step(p, g):
-    p -= g
 
 
 @pytest.mark.parametrize(
@@ -82,17 +92,20 @@ def step(p, g):
         lambda a: lw.compare(a, a),
         lambda a: lw.exp(a, out=np.empty(a.shape)),
         lambda a: lw.exp(a.data, out=a),
-        lambda a: lw.kernel(lambda x: np.nanmean(x))(a),
-        lambda a: lw.kernel(lambda x: np.add.reduce(x))(a),
-        lambda a: lw.kernel(lambda x: x * a)(a.data),
-        lambda a: lw.kernel(lambda x: a * x)(a.data),
-        lambda a: lw.kernel(step)(a, 1.0),
-        lambda a: lw.kernel(step)(np.ones(a.shape), a),
-        lambda a: lw.grad(lambda x: x / x.sum())(a),
     ],
 )
 def test_a_mask_is_never_ignored(call):
     a = masked(0)
-    with pytest.raises(TypeError, match=r"MaskedArray|as arguments"):
+    with pytest.raises(TypeError, match="MaskedArray"):
         call(a)
     assert_same(a, masked(0))
+
+
+def test_a_gradient_skips_what_is_masked():
+    a = masked(0)
+    assert_same(lw.grad(lambda x: x * x.sum())(a), a * 0 + 2 * a.sum())
+
+
+def test_operators_and_ufuncs_fuse():
+    kernel = lw.kernel(lambda a, b: np.sqrt(a / b + 1) ** 2 - a.mean() > 0, strict=True)
+    assert kernel(masked(0), masked(1)).mask[1].all()

@@ -1,4 +1,4 @@
-"""pandas objects keep their labels, and pandas' rules are matched or refused."""
+"""pandas objects keep their labels, and follow pandas' rules."""
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,10 @@ def assert_same(got, expected):
     assert type(got) is type(expected)
     if isinstance(expected, pd.DataFrame):
         pd.testing.assert_frame_equal(got, expected, rtol=1e-6)
+        assert got.attrs == expected.attrs
     elif isinstance(expected, pd.Series):
         pd.testing.assert_series_equal(got, expected, rtol=1e-6)
+        assert got.attrs == expected.attrs
     else:
         np.testing.assert_allclose(got, expected, rtol=1e-14)
 
@@ -46,7 +48,9 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("args", [(S, T), (FRAME, FRAME * 2)], ids=["series", "frames"])
 def test_a_kernel_gives_what_pandas_gives(name, args):
-    assert_same(lw.kernel(FUNCTIONS[name])(*args), FUNCTIONS[name](*args))
+    kernel = lw.kernel(FUNCTIONS[name], strict=name not in ("truth", "methods"))
+    for _ in range(2):
+        assert_same(kernel(*args), FUNCTIONS[name](*args))
 
 
 @pytest.mark.parametrize(
@@ -80,44 +84,126 @@ def test_our_functions_keep_labels_and_their_own_meaning():
     assert_same(lw.max(FRAME, axis=1), FRAME.max(axis=1, skipna=False))
     assert_same(lw.softmax(T.dropna()), np.exp(T.dropna()) / np.exp(T).sum())
     assert_same(lw.grad(lambda x: x * x)(S), 2 * S)
-    assert_same(lw.exp(pd.Index([0.0])), np.ones(1))
+    assert lw.exp(pd.Index([0.0]))[0] == 1
 
 
-def test_np_where_keeps_labels_but_then_skips_no_nan():
-    assert_same(lw.kernel(lambda x: np.where(x > 0, x, 0))(S), S.where(S > 0, 0))
-    assert np.isnan(lw.kernel(lambda x: np.where(x > 0, 1, x).mean())(S))
+def shares(s, t):
+    own = s.sum()
+    total = own
+    total += t.sum()
+    return own / total
 
 
-def test_a_result_shares_nothing_with_an_argument():
-    y = lw.kernel(lambda x: x)(S)
-    y.iloc[0] = 9
-    assert S.iloc[0] == 0.5
+def fills_in_place(s):
+    before = s * 2
+    s.fillna(0, inplace=True)
+    return before + s
 
 
 def step(p, g):
-    p -= g
+    p -= 0.5 * g
+    return p
+
+
+def through_an_indexer(s):
+    before = s + 1
+    s.loc["a"] = 7.0
+    return before * s
+
+
+def adds_a_column(frame):
+    frame["y"] = np.hypot(frame.x, frame["n"])
+    return frame.y * 2
+
+
+def renames(s):
+    y = s * 2
+    y.name = "other"
+    y.attrs["unit"] = "m"
+    return y + 1
+
+
+def with_attrs(x, **attrs):
+    x = x.copy()
+    x.attrs = attrs
+    return x
+
+
+CASES = {
+    "np.where": (lambda x: np.where(x > 0, 1, x).mean(), S),
+    "fillna before aligning": (lambda a, b: a.fillna(0) + b, S, SHIFTED),
+    "fillna from other labels": (lambda a, b: a.fillna(b), S, SHIFTED),
+    "sum before aligning": (lambda a, b: (a + b.sum()) / len(a), S, SHIFTED),
+    "integers by 0": (lambda a, b: a // (b - 20) + a % 0, SHIFTED, SHIFTED),
+    "NaN in a bound": (lambda s, low: np.clip(s, low, None), T, S),
+    "bounds in the wrong order": (lambda s: s.clip(2, -1), S),
+    "round of bools": (lambda s: (s > 0).round(), S),
+    "a filler that does not fit": (lambda s: s.fillna(0.1), S.astype("float32")),
+    "a NumPy scalar": (lambda s: s * np.float64(2), S.astype("float32")),
+    "rows against columns": (lambda a: a - a.mean(axis=1), FRAME),
+    "across types": (lambda a: a.sum(axis=1), MIXED),
+    "median": (lambda a: a - a.median() + a.sum(min_count=1), S),
+    "captured": (lambda a: T * a * T, S),
+    "nullable": (lambda a: a + 1, S.astype("Float64")),
+    "attrs": (lambda a, b: a * 2 + b, with_attrs(S, unit="m"), with_attrs(T, unit="s")),
+    "text": (lambda x: pd.Series(f"{x.max():.2f}"), S),
+    "+= on a sum": (shares, S, T),
+    "inplace=True": (fills_in_place, S),
+    "-=": (step, S, T),
+    "loc": (through_an_indexer, S),
+    "a new column": (adds_a_column, MIXED),
+    "a new name": (renames, S),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_result_and_the_arguments_are_the_functions_own(name):
+    function, *args = CASES[name]
+    kernel = lw.kernel(function)
+    for _ in range(2):
+        ours, theirs = ([x.copy() for x in args] for _ in range(2))
+        assert_same(kernel(*ours), function(*theirs))
+        for got, expected in zip(ours, theirs, strict=True):
+            assert_same(got, expected)
+
+
+def test_columns_fuse():
+    kernel = lw.kernel(lambda frame: np.exp(-frame.x) * frame["n"], strict=True)
+    assert_same(kernel(MIXED), np.exp(-MIXED.x) * MIXED["n"])
+
+
+def test_a_gradient_passes_through_columns():
+    expected = pd.DataFrame({"u": FRAME.v, "v": FRAME.u, "w": 0.0})
+    assert_same(lw.grad(lambda frame: frame.u * frame["v"])(FRAME), expected)
+
+
+def test_a_kept_trace_takes_the_labels_of_each_call():
+    kernel = lw.kernel(lambda a, b: a * b + 1)
+    for a, b in [(S, S.copy()), (S, T), (T, with_attrs(T, k=1)), (S, T[::-1]), (S[1:], T[1:])]:
+        assert_same(kernel(a, b), a * b + 1)
+
+
+def test_an_argument_is_returned_as_it_is():
+    assert lw.kernel(lambda x: x)(S) is S
+
+
+def test_explain_changes_no_argument():
+    p = S.copy()
+    lw.kernel(step).explain(p, T)
+    assert_same(p, S)
 
 
 @pytest.mark.parametrize(
-    ("function", "args", "words"),
+    ("call", "error", "words"),
     [
-        (lambda a, b: a.fillna(0) + b, (S, SHIFTED), "Align the arguments"),
-        (lambda a, b: a + b.sum(), (S, SHIFTED), "Align the arguments"),
-        (lambda a, b: (a + b) / len(a), (S, SHIFTED), "Align the arguments"),
-        (lambda a, b: a // b, (SHIFTED, SHIFTED), "divide integers"),
-        (lambda a: a - a.mean(axis=1), (FRAME,), "for each row"),
-        (lambda a: a.sum(axis=1), (MIXED,), "different types"),
-        (lambda a: a.median(), (S,), "`.median`"),
-        (lambda a: a.sum(min_count=1), (S,), "min_count"),
-        (lambda a: a["u"], (FRAME,), "index"),
-        (lambda a: a * T, (S,), "capture a Series"),
-        (lambda a: T * a, (S,), "as arguments"),
-        (lambda a, b: a + b, (S, np.ma.ones(4)), "cannot mix"),
-        (lambda state: state.update(m=2 * state["m"]), ({"m": S},), "changed a list or dict"),
-        (step, (S, T), "in place"),
-        (lambda a: a + 1, (S.astype("Float64"),), "astype"),
+        (lambda: lw.kernel(lambda s: s.astype(int))(S), ValueError, "non-finite"),
+        (lambda: lw.kernel(lambda a, b: a < b)(S, SHIFTED), ValueError, "identically-labeled"),
+        (lambda: lw.add(S, np.ma.ones(4)), TypeError, "cannot mix"),
+        (lambda: lw.exp(S.astype("Float64")), TypeError, "astype"),
+        (lambda: lw.exp(S, out=np.empty(4)), TypeError, "out="),
+        (lambda: lw.grad(lambda s: s.rolling(2).mean())(S), lw.TraceError, "differentiate"),
     ],
 )
-def test_refusals(function, args, words):
-    with pytest.raises(TypeError, match=words):
-        lw.kernel(function)(*args)
+def test_errors(call, error, words):
+    with pytest.raises(error, match=words):
+        call()

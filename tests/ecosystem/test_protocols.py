@@ -91,11 +91,10 @@ def test_a_subclass_is_kept():
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-def test_a_subclass_with_operators_of_its_own_is_refused_by_kernels():
+def test_a_subclass_with_operators_of_its_own_keeps_them():
     matrix = np.matrix([[1.0, 2.0], [3.0, 4.0]])
     np.testing.assert_array_equal(lw.square(matrix), np.square(matrix), strict=True)
-    with pytest.raises(TypeError, match="matrix"):
-        lw.kernel(lambda a: a * a)(matrix)
+    np.testing.assert_array_equal(lw.kernel(lambda a: a * a)(matrix), matrix @ matrix, strict=True)
 
 
 class Boxed:
@@ -118,5 +117,5 @@ def test_array_ufunc_gets_our_function_and_not_numpys():
 
 @pytest.mark.parametrize("override", [None, lambda *args, **kwargs: NotImplemented])
 def test_an_override_may_decline(override):
-    with pytest.raises(TypeError, match="declined"):
+    with pytest.raises(TypeError, match=r"declined|not an array"):
         lw.add(X, type("Declines", (), {"__array_ufunc__": override})())

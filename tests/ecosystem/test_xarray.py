@@ -35,7 +35,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("is_lazy", [False, True])
 def test_a_kernel_gives_what_xarray_gives(name, is_lazy):
-    got = lw.kernel(FUNCTIONS[name])(A.chunk(x=3) if is_lazy else A, B)
+    got = lw.kernel(FUNCTIONS[name], strict=True)(A.chunk(x=3) if is_lazy else A, B)
     assert isinstance(got.data, da.Array) == is_lazy
     assert_same(got.compute(), FUNCTIONS[name](A, B))
 
@@ -44,8 +44,8 @@ def test_labels_align():
     other = A.isel(x=[3, 1], t=[0, 1])
     assert_same(lw.add(A, other), A + other)
     assert_same(lw.kernel(lambda a, b: (a * b).mean("x"))(A, other), (A * other).mean("x"))
-    with pytest.raises(lw.TraceError, match="Align the arguments"):
-        lw.kernel(lambda a, b: b - a.mean("x"))(A, other)
+    assert_same(lw.kernel(lambda a, b: b - a.mean("x"))(A, other), other - A.mean("x"))
+    assert_same(lw.kernel(lambda a, b: a.fillna(b))(A, other), A.fillna(other))
     with xr.set_options(arithmetic_join="exact"), pytest.raises(ValueError, match="exact"):
         lw.add(A, other)
 
@@ -68,10 +68,49 @@ def test_datasets_and_variables():
 
 
 def test_a_dim_of_two_sizes_is_an_error():
-    with pytest.raises(ValueError, match="'n' has sizes 1 and 3"):
+    with pytest.raises(ValueError, match=r"'n'.* conflicting dimension sizes"):
         lw.add(xr.DataArray([1.0], dims="n"), xr.DataArray([1.0, 2, 3], dims="n"))
 
 
 def test_cumsum_along_a_dim():
     x = xr.DataArray(np.arange(6.0).reshape(2, 3), dims=("a", "b"))
     xr.testing.assert_identical(lw.cumsum(x, dim="b"), x.cumsum("b"))
+
+
+def test_a_dataset_keeps_its_attrs_and_unused_coordinates():
+    dataset = xr.Dataset({"a": A}, coords={"unused": [1, 2]}, attrs={"title": "runs"})
+    xr.testing.assert_identical(lw.kernel(lambda d: d * 2)(dataset), dataset * 2)
+    xr.testing.assert_identical(lw.multiply(dataset, 2), dataset * 2)
+    assert_same(
+        lw.kernel(lambda d: np.exp(d.a) * d["a"], strict=True)(dataset),
+        np.exp(dataset.a) * dataset.a,
+    )
+
+
+def test_attrs_are_read_and_merged_anew_in_each_call():
+    def celsius(x, y):
+        return (x - 273 if getattr(x, "units", "C") == "K" else x) * y
+
+    kernel = lw.kernel(celsius)
+    for x in (A, A.assign_attrs(units="C"), A.drop_attrs(), A.assign_attrs(source="b").rename("v")):
+        assert_same(kernel(x, FULL), celsius(x, FULL))
+
+
+def test_an_update_reaches_the_callers_array():
+    def halves(x):
+        before = x + 0
+        x /= 2
+        x.values[0, 0] = 5
+        return before - x
+
+    kernel = lw.kernel(halves)
+    for _ in range(2):
+        ours, theirs = FULL.copy(), FULL.copy()
+        assert_same(kernel(ours), halves(theirs))
+        assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_gradient_has_its_arguments_labels(is_lazy):
+    gradient = lw.grad(lambda x, w: (x * x * w).sum())(FULL.chunk() if is_lazy else FULL, B)
+    xr.testing.assert_allclose(gradient.compute(), FULL.copy(data=2 * VALUES * B.values.sum(1)))

@@ -9,46 +9,36 @@ from typing import Any
 import cupy
 import numpy as np
 
-from lanewise.calls.kernel import Kernel
-from lanewise.calls.library import Library
-from lanewise.calls.traced import Arguments, Keywords
-from lanewise.calls.tree import leaves
+from lanewise.graph.graph import Graph
+from lanewise.interop.like_numpy import LikeNumPy
 from lanewise.runtime.cuda import CudaDevice, cuda_device
-from lanewise.schedule.layout import Layout, Strides
-from lanewise.graph.indexing import Shape
-from lanewise.types.element import BY_DTYPE, ElementType, element_type
+from lanewise.schedule.layout import Layout
+from lanewise.trace.proxy import Proxy
+from lanewise.trace.stand_in import StandIn
+from lanewise.trace.state import Arguments, Keywords, Trace, Traceable
+from lanewise.trace.tape import Held
+from lanewise.trace.tree import leaves
+from lanewise.trace.values import COMPARED_BY_IDENTITY
+from lanewise.types.element import BY_DTYPE
+
+COMPARED_BY_IDENTITY.add(getattr(cupy, "ufunc", np.ufunc))
 
 
-class CuPy(Library):
-    device: CudaDevice
+class CuPy(LikeNumPy):
+    priority = 10
+    package = "cupy"
     array_class = cupy.ndarray
+    device: CudaDevice
 
     def __init__(self, index: int) -> None:
         self.index = index
         self.device = cuda_device(index)
 
-    def owns(self, value: Any) -> bool:
-        return isinstance(value, cupy.ndarray)
-
-    def adopt(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return cupy.asarray(value)
-        self.check(value)
-        return value
-
-    def check(self, array: Any) -> None:
-        if not self.owns(array):
-            kind = f"{type(array).__module__.partition('.')[0]}.{type(array).__name__}"
-            raise TypeError(f"cannot mix a {kind} with CuPy arrays; move it with `cupy.asarray`")
-        if array.data.device_id != self.index and array.size:
-            raise ValueError(f"cannot mix arrays on GPUs {self.index} and {array.data.device_id}")
-
-    def describe(self, array: Any) -> tuple[ElementType, Shape]:
-        return BY_DTYPE.get(array.dtype) or element_type(array.dtype), array.shape
-
-    def strides(self, array: Any) -> Strides:
-        strides: Strides = array.strides
-        return strides
+    @staticmethod
+    def signature(array: Any) -> tuple[Any, ...] | None:
+        if not is_plain(array):
+            return None
+        return array.dtype, array.shape, array.strides, array.device.id
 
     def address(self, array: Any) -> int:
         return int(array.data.ptr)
@@ -57,33 +47,41 @@ class CuPy(Library):
         memory = cupy.cuda.alloc(layout.nbytes)
         return cupy.ndarray(layout.shape, layout.type.dtype, memory, layout.strides)
 
-    def copy(self, array: Any) -> Any:
-        return array.copy("K")
-
     def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
         return np.asarray(array.get())
 
-    def launch(self, executable: Any, scalars: bytes, buffers: Sequence[Any]) -> None:
-        addresses = [0 if isinstance(buffer, int) else buffer.data.ptr for buffer in buffers]
+    def from_list(self, numbers: Any) -> Any:
+        with cupy.cuda.Device(self.index):
+            return cupy.asarray(numbers)
+
+    def scatter_add(self, size: int, index: Any, values: Any) -> Any:
+        """On the host, since a GPU adds in no fixed order."""
+        return self.from_list(super().scatter_add(size, index.get(), values.get()))
+
+    def launch(self, executable: Any, scalars: bytes, addresses: Sequence[int]) -> None:
         self.device.launch(executable, scalars, addresses, cupy.cuda.get_current_stream().ptr)
+
+    def evaluate(self, graph: Graph, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+        with cupy.cuda.Device(self.index):
+            return super().evaluate(graph, arrays, numbers)
+
+    def apply(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        for x in leaves((args, kwargs)) if isinstance(function, Traceable) else ():
+            if type(x) is not StandIn or x.dialect is self:
+                continue
+            if isinstance(x.dialect, CuPy):
+                raise ValueError(f"cannot mix arrays on GPUs {self.index} and {x.dialect.index}")
+            kind = f"{x.kind.__module__.partition('.')[0]}.{x.kind.__name__}"
+            raise TypeError(f"cannot mix a {kind} with CuPy arrays; move it with `cupy.asarray`")
+        return super().apply(trace, function, args, kwargs)
 
 
 _on_device = cache(CuPy)
 
 
-def library_for(args: Arguments, kwargs: Keywords) -> CuPy:
-    arrays = [leaf for leaf in leaves((args, kwargs)) if _is_array(leaf)]
-    library = _on_device(next(a for a in arrays if isinstance(a, cupy.ndarray)).device.id)
-    for array in arrays:
-        library.check(array)
-    return library
+def is_plain(value: Any) -> bool:
+    return type(value) is cupy.ndarray and value.dtype in BY_DTYPE
 
 
-def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    library = library_for(args, kwargs)
-    with cupy.cuda.Device(library.index):
-        return kernel.run(library, args, kwargs)
-
-
-def _is_array(value: Any) -> bool:
-    return hasattr(type(value), "__array__") and not isinstance(value, np.generic)
+def stand_in(trace: Trace, held: Held, is_callers: bool) -> Proxy:
+    return _on_device(held.value.device.id).stand_in(trace, held, is_callers)

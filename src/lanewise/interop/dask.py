@@ -1,138 +1,272 @@
-"""Dask arrays. A kernel is traced once on the whole shapes, and its graph cut at reductions.
+"""Dask arrays. A kernel is traced on the whole shapes, and its graph cut where chunks must meet.
 
 Each element-wise piece is one task a chunk. A reduction folds each chunk to its monoid's state in
-that same task, and merges the states in a tree.
+that same task, and merges the states in a tree. Slices, updates and reshapes are Dask's own, so a
+stencil reads across the borders of chunks.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+import operator
+import pickle
+from collections.abc import Sequence
 from functools import partial
+from itertools import count, islice
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from lanewise.calls.foreign import handler_name
-from lanewise.calls.host import NumPy
-from lanewise.calls.kernel import Kernel
-from lanewise.calls.traced import Arguments, Keywords
-from lanewise.calls.tree import map_leaves
-from lanewise.interop.dask_tasks import finish_state, merge_states, recipe, run_recipe, state_dtype
-from lanewise.interop.protocols import as_array
+from lanewise.graph import indexing, terms
+from lanewise.graph.graph import Graph, rewritten
+from lanewise.graph.indexing import Shape
+from lanewise.graph.monoid import Over
+from lanewise.graph.terms import (
+    Empty,
+    Gather,
+    Index,
+    Input,
+    Reduce,
+    Reshape,
+    Scan,
+    Term,
+    Update,
+    View,
+)
+from lanewise.interop.dask_tasks import Piece, finish_state, merge_states, run_piece, state_dtype
+from lanewise.interop.like_numpy import LikeNumPy
 from lanewise.ir.node import postorder
-from lanewise.schedule.plan import Targets
-from lanewise.trace.graph import Graph
-from lanewise.trace.monoid import Over
-from lanewise.trace.term import INDEX, INPUT, REDUCE, REINDEX, SCAN, Shape, Term
+from lanewise.passes.program import c_order
+from lanewise.schedule.layout import Strides, dense_strides
+from lanewise.trace.library import Library
+from lanewise.trace.numpy import NUMPY
+from lanewise.trace.opaque import OPAQUE, Opaque
+from lanewise.trace.proxy import Dialect, Proxy, is_proxy
+from lanewise.trace.stand_in import StandIn, new_array
+from lanewise.trace.state import Arguments, Keywords, Trace, Traceable
+from lanewise.trace.tape import Held
+from lanewise.trace.tree import leaves, map_leaves
+from lanewise.trace.values import COMPARED_BY_IDENTITY
+from lanewise.types.element import BY_DTYPE
+
+COMPARED_BY_IDENTITY.add(da.ufunc.ufunc)
 
 
-class Dask(NumPy):
+class Dask(LikeNumPy):
+    priority = 20
+    package = "dask"
     array_class = da.Array
     is_lazy = True
 
-    def owns(self, value: Any) -> bool:
-        return isinstance(value, da.Array | np.ndarray)
+    @staticmethod
+    def signature(array: Any) -> tuple[Any, ...] | None:
+        return (array.dtype, array.shape) if is_plain(array) else None
 
-    def adopt(self, value: Any) -> Any:
-        return _checked("a kernel", value) if isinstance(value, da.Array) else super().adopt(value)
+    def strides(self, array: Any) -> Strides:
+        return dense_strides(array.shape, c_order(array.shape), array.dtype.itemsize)
 
-    def present(self, result: Any) -> Any:
-        return result
+    def address(self, array: Any) -> int:
+        return 0
 
-    def evaluate(
-        self, graph: Graph, arrays: Sequence[Any], targets: Targets, updated: Collection[int] = ()
-    ) -> list[Any]:
-        if any(target is not None for target in targets):
-            raise ValueError(
-                "a call on Dask arrays is lazy, so it cannot write to `out` or update in place"
-            )
-        stored: dict[Term, Any] = {}
+    def bounds(self, array: Any) -> tuple[int, int]:
+        return 0, 0
+
+    def copy(self, array: Any) -> Any:
+        return array.copy()
+
+    def accepts(self, other: Library) -> bool:
+        return other is self or other is NUMPY
+
+    def scatter_add(self, size: int, index: Any, values: Any) -> Any:
+        return _in_one_task(partial(NUMPY.scatter_add, size), (size,), values.dtype, index, values)
+
+    def apply(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        if function is da.ufunc.ufunc.__call__:
+            function, args = args[0]._ufunc, args[1:]
+        is_indexing = function is operator.getitem and any(map(is_proxy, leaves(args[1])))
+        if is_indexing or function in (np.extract, np.compress):  # The length is not known.
+            return self.leave(trace, function, args, kwargs)
+
+        def unshared(x: Any) -> Any:
+            """A slice of a Dask array does not see a later assignment to it."""
+            is_view = type(x) is StandIn and x.moves and x.dialect is self
+            return new_array(trace, self, x.term, None) if is_view else x
+
+        return map_leaves(unshared, super().apply(trace, function, args, kwargs))
+
+    def evaluate(self, graph: Graph, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+        builder = _Builder(arrays, numbers)
         for term in graph.terms:
-            if term.operation is INPUT:
-                stored[term] = da.asarray(arrays[term.detail])
-            elif term.operation is INDEX:
-                stored[term] = _positions(term.shape)
-            elif term.operation is REINDEX:
-                stored[term] = _reindexed(_array_of(term.args[0], stored), term.detail)
-            elif term.operation is SCAN:
-                stored[term] = _blockwise(term.args, stored, term.type.dtype, term.detail)
-            elif term.operation is REDUCE:
-                stored[term] = _reduced(term, stored)
-        return [_array_of(term, stored) for term in graph.outputs]
+            builder.visit(term)
+        return [builder.array_of(term).copy() for term in graph.outputs]
 
 
 DASK = Dask()
 
 
-def call(kernel: Kernel, args: Arguments, kwargs: Keywords) -> Any:
-    return kernel.run(DASK, *map_leaves(partial(_checked, kernel.__name__), (args, kwargs)))
+class _Builder:
+    """Makes a Dask array of each term that is not element-wise, from the inputs up."""
 
+    def __init__(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> None:
+        self._arrays, self._numbers = arrays, tuple(numbers)
+        self._stored: dict[Term, Any] = {}
 
-def _checked(name: str, x: Any) -> Any:
-    kind = handler_name(type(x))
-    if not isinstance(x, da.Array):
-        if kind not in (None, "protocols"):
-            raise TypeError(
-                f"{name}: with Dask, takes Dask and NumPy arrays, not {type(x).__name__}"
+    def visit(self, term: Term) -> None:
+        kind = type(term)
+        if kind is Input:
+            array = self._arrays[term.detail]
+            # The caller may write to a NumPy array before the result is computed.
+            made = array if isinstance(array, da.Array) else da.from_array(np.array(array))
+        elif kind is Index:
+            made = _positions(term.shape)
+        elif kind is Empty:
+            made = da.zeros(term.shape, dtype=term.type.dtype)
+        elif kind is View and not _is_broadcast(term):
+            made = self._viewed(term)
+        elif kind is Reshape:
+            made = _reshaped(self.array_of(term.args[0]), term.shape)
+        elif kind is Update:
+            made = self._updated(term)
+        elif kind is Gather:
+            table, index = map(self.array_of, term.args[:2])
+            axes = tuple(range(index.ndim))
+            made = da.blockwise(
+                partial(np.take, mode="clip"),
+                axes,
+                *(table.rechunk(-1), (-1,), index, axes),
+                concatenate=True,
+                meta=np.empty((0,) * index.ndim, term.type.dtype),
             )
-        return as_array(name, x) if kind else x
-    if any(map(math.isnan, x.shape)):
-        raise ValueError(f"{name}: got a Dask array of unknown shape; call `compute_chunk_sizes`")
-    if (chunk := type(da.utils.meta_from_array(x))) is not np.ndarray:
-        raise TypeError(f"{name}: got a Dask array of {chunk.__name__}, but takes NumPy chunks")
-    return x
+        elif kind is Scan:
+            made = self._blockwise(term.args, term.type.dtype, term.detail)
+        elif kind is Reduce:
+            made = self._reduced(term)
+        else:
+            return
+        self._stored[term] = made
+
+    def array_of(self, term: Term) -> Any:
+        if term not in self._stored:
+            return self._blockwise([term], term.type.dtype)
+        return self._stored[term]
+
+    def _piece(self, results: Sequence[Term], given: Sequence[Term], over: Over | None) -> Any:
+        """The task that computes `results` from chunks of `given`."""
+        inputs = {term: Input((), term.type, term.shape, i) for i, term in enumerate(given)}
+        order = postorder(results, lambda term: () if term in inputs else term.args)
+        roots = rewritten(results, order, lambda t, args: inputs.get(t) or t.with_args(args))
+        return partial(run_piece, pickle.dumps(Piece(Graph.of(roots), over)), self._numbers)
+
+    def _blockwise(self, results: Sequence[Term], dtype: Any, over: Over | None = None) -> Any:
+        """One task a chunk, for `results` and all the element-wise terms under them."""
+        stored, shape = self._stored, results[0].shape
+        under = postorder(results, lambda term: () if term in stored else term.args)
+        given = [term for term in under if term in stored]
+        operands = [stored[term] for term in given]
+        if not operands or np.broadcast_shapes(*(x.shape for x in operands)) != shape:
+            operands.append(da.zeros(shape, dtype=bool))  # Gives the chunks their shapes.
+        axes = tuple(range(len(shape)))
+        if over and over.scans:
+            last = over.axes[0] - len(axes)
+            operands = [x.rechunk({last: -1}) if last >= -x.ndim else x for x in operands]
+        return da.blockwise(
+            self._piece(results, given, over),
+            axes,
+            *(item for x in operands for item in (x, axes[len(axes) - x.ndim :])),
+            adjust_chunks=dict.fromkeys(over.axes, 1) if over and not over.scans else None,
+            meta=np.empty((0,) * len(shape), dtype),
+            token="lanewise",
+        )
+
+    def _reduced(self, term: Term) -> Any:
+        monoid, axes = term.detail.monoid, term.detail.axes
+        states = self._blockwise(term.args, state_dtype(monoid), term.detail)
+        merge = partial(merge_states, monoid)
+        whole = da.reduction(
+            states,
+            chunk=_unchanged,
+            aggregate=merge,
+            combine=merge,
+            axis=axes,
+            keepdims=True,
+            dtype=states.dtype,
+            meta=da.utils.meta_from_array(states),
+            name="lanewise-merge",
+        )
+        meta = np.empty((0,) * whole.ndim, term.type.dtype)
+        return whole.map_blocks(partial(finish_state, monoid), meta=meta, token="lanewise-finish")
+
+    def _viewed(self, term: Term) -> Any:
+        (source,), index, shape = term.args, term.detail, term.shape
+        if not term.size:
+            return da.zeros(shape, dtype=term.type.dtype)
+        axes = [axis for _, steps in index for axis, _ in steps]
+        if len(set(axes)) < len(axes) or any(len(steps) > 1 for _, steps in index):
+            if term.size == source.size and indexing.splitting(source.shape, shape) == index:
+                return _reshaped(self.array_of(source), shape)
+            return self._whole(term)
+        picked = self.array_of(source)[tuple(_as_slice(each, shape) for each in index)]
+        in_order = picked.transpose(np.argsort(axes).tolist()) if axes else picked
+        placed = in_order[tuple(slice(None) if i in axes else None for i in range(len(shape)))]
+        return da.broadcast_to(placed, shape)
+
+    def _updated(self, term: Term) -> Any:
+        base, value = term.args
+        box = indexing.bounds(term.detail, value.shape)
+        within, shape = indexing.of_box(box)
+        inverse = indexing.within(within, shape, term.detail, value.shape)
+        if inverse is None:
+            return self._whole(term)
+        self.visit(placed := terms.view(value, inverse, shape))
+        made = self.array_of(base).copy()
+        made[tuple(slice(r.start, r.stop, r.step) for r in box)] = self.array_of(placed)
+        return made
+
+    def _whole(self, term: Term) -> Any:
+        """For a movement that Dask lacks, such as overlapping windows."""
+        given = list(dict.fromkeys(term.args))
+        task = partial(self._piece([term], given, None), is_whole=True)
+        return _in_one_task(task, term.shape, term.type.dtype, *map(self.array_of, given))
 
 
-def _array_of(term: Term, stored: dict[Term, Any]) -> Any:
-    return stored[term] if term in stored else _blockwise([term], stored, term.type.dtype)
-
-
-def _blockwise(
-    results: Sequence[Term], stored: dict[Term, Any], dtype: Any, over: Over | None = None
-) -> Any:
-    """One task a chunk, for `results` and all the element-wise terms under them."""
-    terms = postorder(results, lambda term: () if term in stored else term.args)
-    given = [term for term in terms if term in stored]
-    task = partial(run_recipe, recipe(given, [t for t in terms if t not in stored], results, over))
-
-    shape, operands = results[0].shape, [stored[term] for term in given]
-    if not operands or np.broadcast_shapes(*(x.shape for x in operands)) != shape:
-        operands.append(da.broadcast_to(np.False_, shape))  # Gives the chunks their shapes.
-    axes = tuple(range(len(shape)))
-    indexed = [item for x in operands for item in (x, axes[len(axes) - x.ndim :])]
-    if over and over.scans:
-        for i, x in enumerate(operands):
-            whole = [a - len(axes) for a in over.axes if a - len(axes) >= -x.ndim]
-            indexed[2 * i] = x.rechunk(dict.fromkeys(whole, -1))
+def _in_one_task(function: Any, shape: Shape, dtype: Any, *arrays: Any) -> Any:
+    axes, others = tuple(range(len(shape))), count(len(shape))
+    operands = [
+        item for x in arrays for item in (da.asarray(x).rechunk(-1), tuple(islice(others, x.ndim)))
+    ]
     return da.blockwise(
-        task,
+        function,
         axes,
-        *indexed,
-        adjust_chunks=dict.fromkeys(over.axes, 1) if over and not over.scans else None,
+        *operands,
+        new_axes=dict(enumerate(shape)),
+        concatenate=True,
         meta=np.empty((0,) * len(shape), dtype),
-        token="lanewise",
+        token="lanewise-whole",
     )
 
 
-def _reduced(term: Term, stored: dict[Term, Any]) -> Any:
-    monoid, axes = term.detail.monoid, term.detail.axes
-    states = _blockwise(term.args, stored, state_dtype(monoid), term.detail)
-    merge = partial(merge_states, monoid)
-    whole = da.reduction(
-        states,
-        chunk=_unchanged,
-        aggregate=merge,
-        combine=merge,
-        axis=axes,
-        keepdims=True,
-        dtype=states.dtype,
-        meta=da.utils.meta_from_array(states),
-        name="lanewise-merge",
+def _is_broadcast(term: Term) -> bool:
+    own = term.args[0].shape
+    fits = all(n in (1, m) for n, m in zip(own[::-1], term.shape[::-1], strict=False))
+    return (
+        fits
+        and len(own) <= len(term.shape)
+        and term.detail == indexing.broadcasting(own, len(term.shape))
     )
-    meta = np.empty((0,) * whole.ndim, term.type.dtype)
-    return whole.map_blocks(partial(finish_state, monoid), meta=meta, token="lanewise-finish")
+
+
+def _as_slice(subscript: indexing.Subscript, shape: Shape) -> int | slice:
+    if not subscript.steps:
+        return subscript.offset
+    ((axis, step),) = subscript.steps
+    stop = subscript.offset + step * shape[axis]
+    return slice(subscript.offset, stop if stop >= 0 else None, step)
+
+
+def _reshaped(x: Any, shape: Shape) -> Any:
+    """Dask only merges axes or splits them, so this does one and then the other."""
+    return x.reshape(-1).reshape(shape)
 
 
 def _unchanged(states: Any, axis: Any, keepdims: bool) -> Any:
@@ -148,8 +282,37 @@ def _positions(shape: Shape) -> Any:
     return total
 
 
-def _reindexed(x: Any, sources: Sequence[int | None]) -> Any:
-    kept = [axis for axis in sources if axis is not None]
-    x = x[tuple(slice(None) if axis in kept else 0 for axis in range(x.ndim))]
-    x = x.transpose([sorted(kept).index(axis) for axis in kept])
-    return x[tuple(None if axis is None else slice(None) for axis in sources)]
+def _problem(x: Any) -> Exception | None:
+    """Why we do not compute on it."""
+    if not isinstance(x, da.Array):
+        return TypeError(f"got a {type(x).__name__}; use `to_dask_array(lengths=True)`")
+    if any(map(math.isnan, x.shape)):
+        return ValueError("got a Dask array of unknown shape; call `compute_chunk_sizes`")
+    chunk = type(x._meta)
+    if chunk is not np.ndarray and not issubclass(chunk, np.generic):
+        return TypeError(f"got a Dask array of {chunk.__name__}, but takes NumPy chunks")
+    return None if x.dtype in BY_DTYPE else TypeError(f"got a Dask array of type {x.dtype}")
+
+
+class _Unfit(Opaque, Dialect):
+    """A collection that only Dask computes on."""
+
+    priority = OPAQUE.priority + 1
+
+    @property
+    def dialect(self) -> Dialect:
+        return self
+
+    def apply(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        if isinstance(function, Traceable) and (problem := _problem(self.real_value())):
+            raise type(problem)(f"{function.__name__}: {problem}")  # type: ignore[attr-defined]
+        return OPAQUE.apply(trace, function, args, kwargs)
+
+
+def is_plain(value: Any) -> bool:
+    return _problem(value) is None
+
+
+def stand_in(trace: Trace, held: Held, is_callers: bool) -> Proxy:
+    made = DASK.stand_in(trace, held, is_callers)
+    return made if type(made) is StandIn else _Unfit(made.storages[0], held)

@@ -25,6 +25,7 @@ _WRITE_TO_THE_FIRST |= {
 }
 _MUTATING_METHODS = {"at", "fill", "partition", "put", "resize", "setfield", "setflags", "sort"}
 _MUTATING_METHODS |= {"append", "clear", "extend", "insert", "pop", "remove", "reverse", "update"}
+_MUTATING_METHODS |= {"popitem", "setdefault"}
 _MUTATING_METHODS |= {"__setitem__", "__delitem__", "__setstate__", "__next__", "__setattr__"}
 _MUTATING_METHODS |= {f"__{function.__name__}__" for function in IN_PLACE}
 _METHODS = (Method, MethodDescriptorType, WrapperDescriptorType)

@@ -110,7 +110,8 @@ class Operands:
         ):
             (low, high), (start, end) = map(proxy.dialect.bounds, (given, value))
             return low < end and start < high
-        if isinstance(given, np.ndarray) and isinstance(value, np.ndarray):
+        # A masked array holds a second array.
+        if all(isinstance(x, np.ndarray) and not hasattr(x, "mask") for x in (given, value)):
             return bool(np.may_share_memory(np.asarray(given), np.asarray(value)))
         return True
 

@@ -14,12 +14,12 @@ from lanewise.trace.values import cached_by_type
 
 # By the module that defines an array's class, with the first match winning.
 _ADAPTERS = {
-    "xarray": "xarray",
-    "pandas": "pandas",
+    "xarray": "containers.xarray",
+    "pandas": "containers.pandas",
     "dask": "dask",
     "torch": "torch",
     "cupy": "cupy",
-    "numpy.ma": "masked",
+    "numpy.ma": "containers.masked",
 }
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "dask", "cupy", "ml_dtypes")
 """A function of these is called on real arrays, unless we spell it."""

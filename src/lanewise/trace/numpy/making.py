@@ -130,7 +130,7 @@ def asarray(
         raise Unsupported
     given = leaves(a) if not trace.sources.held(a) else trace.sources.contents(a)
     is_dynamic = any(type(x) is Varying or (is_proxy(x) and not x.is_constant) for x in given)
-    if type(a) is StandIn and a.kind is np.ndarray:
+    if type(a) is StandIn and a.kind is trace.library.array_class:
         is_in_order = order in (None, "K", "A") or (order == "C" and views.is_dense(trace, a))
         if not copy and is_in_order and (dtype is None or np.dtype(dtype) == dtype_of(trace, a)):
             return a

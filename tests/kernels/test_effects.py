@@ -381,6 +381,17 @@ def test_a_new_length_needs_no_new_trace_unless_the_body_reads_it(traces):
     assert len(traces) == 1
 
 
+def test_reading_one_shape_leaves_other_lengths_free(traces):
+    def tail(x, y):
+        return np.sort(x[x > 0]) / len(x) + x[1:].sum(), np.zeros(len(x) - 3) + 1, y * 2
+
+    kernel, rng = lw.kernel(tail), np.random.default_rng(0)
+    for length in (97, 5, 99, 20, 97, 6, 7, 8):
+        x, y = rng.normal(size=100), np.ones(length)
+        assert_alike(kernel(x, y), tail(x, y))
+    assert len(traces) <= 3
+
+
 class Run:
     def __init__(self):
         self.gain = np.ones(3)

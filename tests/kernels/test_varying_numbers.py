@@ -93,7 +93,7 @@ def test_a_built_in_with_an_integer(traces):
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_an_optimiser_is_traced_three_times(traces, library):
+def test_an_optimiser_is_traced_twice(traces, library):
     def step(p, g, count, *, rate, beta=0.9, floor):
         p -= rate * g / (1 - beta**count) + math.sqrt(floor)
 
@@ -102,7 +102,7 @@ def test_an_optimiser_is_traced_three_times(traces, library):
     for count in range(1, 40):
         kernel(ours, make(X), count, rate=0.1 / count, floor=1e-6)
         step(theirs, X, count, rate=0.1 / count, floor=1e-6)
-    assert len(traces) == 3
+    assert len(traces) == 2
     kernel(ours, make(X), 50, rate=0.1, floor=4.0)
     step(theirs, X, 50, rate=0.1, floor=4.0)
     assert_same_bits(np.asarray(ours), theirs)

@@ -84,15 +84,44 @@ def apply(
     with trace.using(library):
         if spelling and _is_wanted(trace, spelling, (args, kwargs)):
             try:
-                if spelling.on_stand_ins:
-                    return spelling.translate(trace, *args, **kwargs)
-                return _translated(trace, spelling, args, kwargs)
+                return _fixing_lengths(trace, spelling, args, kwargs)
             except _DECLINED as error:
                 if type(error) is TraceError or _is_someone_elses(error):
                     raise
         if hasattr(function, "__code__") and not is_librarys(function):
             return trace.step_into(function, args, kwargs)
         return trace.effects.call(function, args, kwargs, written_by(function, args, kwargs))
+
+
+def _fixing_lengths(trace: Trace, spelling: Spelling, args: Arguments, kwargs: Keywords) -> Any:
+    """The spelled call. If it reads a shape, only the lengths that it deals with become fixed.
+
+    The others stay free, so that `len(x)` does not cost a trace for each length of `x[x > 0]`.
+    """
+    given = leaves((args, kwargs))
+    arrays = [x for x in given if type(x) is StandIn]
+    before, length = {x.storage.term for x in arrays}, trace.tape.length
+    had_read, trace.has_read_shape = trace.has_read_shape, False
+    try:
+        if spelling.on_stand_ins:
+            results = spelling.translate(trace, *args, **kwargs)
+        else:
+            results = _translated(trace, spelling, args, kwargs)
+        if trace.has_read_shape and all(map(_is_in_sight, found := given + leaves(results))):
+            roots = [x.term for x in found if type(x) is StandIn]
+            for term in postorder([*roots, *before], lambda t: () if t in before else t.args):
+                trace.fixed_lengths.update(term.shape)
+            trace.has_read_shape = False
+        return results
+    except Unsupported:
+        trace.has_read_shape &= trace.tape.length != length  # Else nothing came of it.
+        raise
+    finally:
+        trace.has_read_shape |= had_read
+
+
+def _is_in_sight(value: Any) -> bool:
+    return type(value) in (StandIn, Varying) or is_immutable(value)
 
 
 def _is_someone_elses(error: Exception) -> bool:

@@ -82,6 +82,10 @@ class Tape:
     def steps(self) -> list[Step]:
         return self._early + (self._late or [])
 
+    @property
+    def length(self) -> int:
+        return len(self._early) + len(self._late or ())
+
     def discard(self, why: str) -> None:
         """This call goes on, but the next is traced again."""
         self.reason = self.reason or Reason(why, users_line())

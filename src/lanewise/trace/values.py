@@ -28,7 +28,6 @@ COMPARED_BY_IDENTITY = {
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(np.ufunc, type(np.where), np.finfo, np.iinfo, types.GenericAlias, type(MISSING)),
     *map(type, (vars(np)["_NoValue"], np.r_, np.c_, np.s_, np.mgrid, np.ogrid)),
-    getattr(np, "__array_namespace_info__", object),
 }
 
 
@@ -46,7 +45,13 @@ def is_singleton(value: Any) -> bool:
     """Whether only the object itself is the same. What it holds is guarded when it is read."""
     if type(value) is types.BuiltinFunctionType:
         return value.__self__ is None or is_singleton(value.__self__)
-    return type(value) in COMPARED_BY_IDENTITY or issubclass(type(value), type | types.ModuleType)
+    return _has_singletons(type(value))
+
+
+@cached_by_type
+def _has_singletons(kind: type) -> bool:
+    is_stateless = kind.__name__ == "__array_namespace_info__"  # Of the array API standard.
+    return is_stateless or kind in COMPARED_BY_IDENTITY or issubclass(kind, type | types.ModuleType)
 
 
 def is_immutable(value: Any) -> bool:

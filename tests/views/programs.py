@@ -8,6 +8,8 @@ import sys
 
 import numpy as np
 
+from lanewise.passes import buffers, regions
+from lanewise.schedule import time_tiles
 from tests.views.against_numpy import check, numbers
 
 _LENGTHS = (1, 2, 3, 3, 4, 5, 8, 19, 37, 70)
@@ -55,6 +57,13 @@ class _Writer:
             axes.append([pick(n, size) for _ in range(count)])
         return [f"{name}[{', '.join(index)}]" for index in zip(*axes, strict=True)]
 
+    def time_step(self, x, y):
+        def taps(name):
+            starts = [(self.random.randrange(3), n) for n in self.arrays[x].shape]
+            return f"{name}[{', '.join(f'{i}:{i + n - 2}' if n > 2 else ':' for i, n in starts)}]"
+
+        return f"{taps(x)} = {taps(y)} - {taps(x)}; {taps(y)} -= {taps(x)}"
+
     def statement(self):
         choice, x = self.random.choice, self.name()
         shape = self.arrays[x].shape
@@ -65,6 +74,7 @@ class _Writer:
         split = next((k for k in (4, 3, 2, 5) if np.prod(shape) % k == 0), 1)
         mode = choice(["constant", "edge", "wrap", "symmetric"])
         writes = [f"{p} = {q}", f"{p} += {s}", f"{p} = {s} - {r}", f"{p} = 7", f"{p} *= 3"]
+        writes += [f"for _ in range(4): {self.time_step(x, y)}"] * 3
         writes += [f"{x}[...] = {y} + 1", f"{x}[{y} > 2] = 3", f"{p}, {r} = {s} + 1, {q} + 2"]
         values = [
             *(p, f"{p} + {s}", f"{p} - {s} + {r}", f"{x} + {y}", f"{x}.copy()", f"{x}.T"),
@@ -87,6 +97,7 @@ class _Writer:
         for _ in range(self.random.randint(2, 8)):
             self.lines.append(self.statement())
             exec(self.lines[-1], {"np": np}, self.arrays)
+            self.arrays.pop("_", None)
             if max(x.size for x in self.arrays.values()) > 10**5:
                 break
         results = ", ".join(dict.fromkeys([list(self.arrays)[-1], self.name()]))
@@ -100,7 +111,17 @@ def program(seed):
     return names["program"], writer.args, source
 
 
+def treat_small_arrays_as_large(assign):
+    """Lower the sizes from which loops are split and tiled, by `assign(module, name, value)`."""
+    assign(regions, "_FEWEST_ELEMENTS", 1)
+    assign(buffers, "_LEND_FROM_ELEMENTS", 1)
+    assign(time_tiles, "_TILE_BYTES", (16, 64, 256, 1024, 4096))
+    assign(time_tiles, "_FEWEST_ROWS", 2)
+    assign(time_tiles, "_FEWEST_TILES", 2)
+
+
 if __name__ == "__main__":
+    treat_small_arrays_as_large(setattr)
     for seed in range(*map(int, sys.argv[1:])):
         function, args, source = program(seed)
         try:

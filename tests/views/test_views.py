@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import lanewise as lw
 from tests.ptx.simulated_gpu import on_simulated_gpu
 from tests.views.against_numpy import check, numbers
-from tests.views.programs import program
+from tests.views.programs import program, treat_small_arrays_as_large
 
 READS = {
     "integers": lambda x: x[1] * x[-1, 2] + x[:, 0].sum(),
@@ -137,7 +137,8 @@ def test_on_a_gpu(name):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_random_programs(seed):
+def test_random_programs(seed, monkeypatch):
+    treat_small_arrays_as_large(monkeypatch.setattr)
     function, args, source = program(seed)
     print(source)
     check(function, *args)

@@ -21,10 +21,20 @@ from lanewise.codegen.vectors import (
 from lanewise.types.element import BOOL, ElementType
 
 Pattern = Literal[
-    "dense", "uniform", "reversed", "alternate", "strided", "index", "crossed", "rows", "column"
+    "dense",
+    "uniform",
+    "reversed",
+    "alternate",
+    "strided",
+    "index",
+    "address",
+    "crossed",
+    "rows",
+    "column",
 ]
-"""The last three are staged: "crossed" by a `Transposer`, and short rows that are dense ("rows")
-or uniform ("column") by a `Joiner`."""
+"""The elements of an "index" are their own addresses, and an "address" is one that stays the same.
+The last three are staged: "crossed" by a `Transposer`, and short rows that are dense ("rows") or
+uniform ("column") by a `Joiner`."""
 _STEPS: dict[Pattern, int] = {"dense": 1, "uniform": 0, "reversed": -1, "alternate": 2}
 _PATTERNS = {step: pattern for pattern, step in _STEPS.items()}
 _UNALIGNED = ", align 1"
@@ -41,6 +51,10 @@ class Access:
     def of(element: ElementType, stride: int) -> Access:
         step, misfit = divmod(stride, element.itemsize)
         return Access(element, "strided" if misfit else _PATTERNS.get(step, "strided"))
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.pattern in ("uniform", "address")
 
     @property
     def step(self) -> int | None:
@@ -64,6 +78,8 @@ class Strip:
     def load(self, i: Register | int, lanes: int, count: Register | None = None) -> Register:
         """`lanes` elements from element `i` on. With a `count`, only that many are touched."""
         address = self.address(i)
+        if self._pattern == "address":
+            return splat(self._start.cast("ptrtoint", self._memory), lanes)
         if self._pattern == "index":
             stride = splat(self._stride.cast("trunc", self._memory), lanes)
             steps = integers(self._function, self._memory, range(lanes)) * stride
@@ -82,9 +98,8 @@ class Strip:
         if count is not None:
             self._store_part(address, x, count)
         elif stream:
-            address.store(
-                x, f", align {min(lanes * self._type.itemsize, 64)}, !nontemporal !{{i32 1}}"
-            )
+            size = lanes * self._type.itemsize
+            address.store(x, f", align {min(size & -size, 64)}, !nontemporal !{{i32 1}}")
         else:
             self._store_whole(address, x)
 

@@ -10,7 +10,15 @@ from lanewise.ir.node import Node, common_arguments, postorder
 
 CONTROL = ("rare", "shortcut", "branch", "loop")
 
-_INSTRUCTIONS = {"constant": 0, "view": 0, "divide": 8, "sqrt": 8, "fetch": 8, "lookup": 4}
+_INSTRUCTIONS = {
+    "constant": 0,
+    "view": 0,
+    "divide": 8,
+    "sqrt": 8,
+    "fetch": 8,
+    "gather": 8,
+    "lookup": 4,
+}
 _WORTH_SKIPPING = 20
 
 Place = tuple[Node, ...] | None

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lanewise.codegen.access import Access, Pattern, Strip, first_lanes
-from lanewise.codegen.builder import Function, Module, Register
+from lanewise.codegen.builder import Function, Module, Register, Variable
 from lanewise.codegen.evaluate import Copies, Evaluator, invariants, leaves, steady_nodes
 from lanewise.codegen.instructions.portable import Target
+from lanewise.codegen.interleaving import Bundle, Records
 from lanewise.codegen.nest import LOOP_PARAMETERS, Nest
 from lanewise.codegen.staging import Joiner, Transposer
 from lanewise.codegen.stragglers import QueuedRow, Stragglers
@@ -19,10 +20,13 @@ from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 
 _SHORT_ROWS: dict[Pattern, Pattern] = {"rows": "dense", "column": "uniform"}
+_CACHE_LINE = 64
 _ALIGN_FROM_TILES = 8
 """Rows of this many tiles are worth a partial vector that aligns the first output."""
 _BRANCHING_TILE = 1_500
 """The most nodes in all copies of code that branches or loops, for the time to compile."""
+_LIGHT = 64
+"""Under this many nodes masks are costly, so single whole vectors get a loop of their own."""
 _HUGE = 2_000
 """Past this many nodes only the partial vector is emitted, which halves the time to compile."""
 
@@ -41,6 +45,26 @@ class MapLoop:
     """Whether the outputs may bypass the cache."""
     short_row: int = 0
     """If rows are joined, a power of two that their length does not exceed."""
+    bundles: tuple[Bundle, ...] = ()
+
+    @cached_property
+    def outputs(self) -> dict[int, Bundle | None]:
+        """The writes, with a bundle under its first operand in place of all of them."""
+        found: dict[int, Bundle | None] = {}
+        bundle_of = {k: bundle for bundle in self.bundles for k in bundle.operands}
+        for k in range(len(self.accesses) - len(self.values), len(self.accesses)):
+            if k not in bundle_of or k == bundle_of[k].operands[0]:
+                found[k] = bundle_of.get(k)
+        return found
+
+    def solid_step(self, k: int) -> int:
+        """The bytes that output k fills at each position, or 0 if it leaves gaps."""
+        bundle, access = self.outputs[k], self.accesses[k]
+        return access.type.itemsize * (bundle.period if bundle else access.pattern == "dense")
+
+    @property
+    def output_step(self) -> int:
+        return self.solid_step(next(iter(self.outputs)))
 
     @cached_property
     def roots(self) -> tuple[Node, ...]:
@@ -55,7 +79,7 @@ class MapLoop:
     @cached_property
     def uniform(self) -> list[Node]:
         arguments = leaves(self.values, "argument")
-        return [node for node in arguments if self.accesses[node.attribute].pattern == "uniform"]
+        return [node for node in arguments if self.accesses[node.attribute].is_fixed]
 
     @cached_property
     def hoisted(self) -> list[Node]:
@@ -72,6 +96,10 @@ class MapLoop:
     @cached_property
     def tile(self) -> tuple[int, int]:
         lanes, copies = self.target.tile(self.body)
+        # The fields of a record are as independent as copies are.
+        fields = max(bundle.period if bundle else 1 for bundle in self.outputs.values())
+        if fields > 1 and self.output_step > fields:
+            copies = max(copies // 2, 1)
         if any(node.primitive in ("branch", "loop") for node in self.body):
             # The more lanes there are, the fewer sides are skipped, and the longer a loop waits.
             size = len(with_bodies(postorder(self.roots), lambda node: node.args))
@@ -162,7 +190,7 @@ class _Emitter:
         self, strips: Sequence[Strip], known: dict[Node, Copies], begin: Register, end: Register
     ) -> None:
         """Partial vectors up to an aligned address, whole tiles, then partial vectors again."""
-        function, tile = self.function, self.lanes * self.copies
+        function = self.function
         known |= {node: [strips[node.attribute].load(0, self.lanes)] for node in self.loop.uniform}
         self.hoist(known, self.loop.hoisted)
         if has_unbounded_loop(self.loop.body):
@@ -176,16 +204,29 @@ class _Emitter:
             with function.loop() as partial:
                 partial.continue_if(i.value < limit.value)
                 count = (limit.value - i.value).min(self.lanes)
-                self.vectors(strips, known, i.value, count, {})
+                self.vectors(strips, known, i.value, 1, count, {})
                 i.value += count
             parts.continue_if(i.value < end)
             if has_tiles:
-                last_tile, streams = end - tile, self.streaming(strips, i.value)
-                with function.loop() as tiles:
-                    tiles.continue_if(i.value <= last_tile)
-                    self.vectors(strips, known, i.value, None, streams)
-                    i.value += tile
+                self.tiles(strips, known, i, end, self.copies, self.streaming(strips, i.value))
+            if self.copies > 1 and len(self.loop.body) < _LIGHT:
+                self.tiles(strips, known, i, end, 1, {})
             limit.value = end
+
+    def tiles(
+        self,
+        strips: Sequence[Strip],
+        known: dict[Node, Copies],
+        i: Variable,
+        end: Register,
+        copies: int,
+        streams: dict[int, Register],
+    ) -> None:
+        last = end - self.lanes * copies
+        with self.function.loop() as tiles:
+            tiles.continue_if(i.value <= last)
+            self.vectors(strips, known, i.value, copies, None, streams)
+            i.value += self.lanes * copies
 
     def queued_row(
         self, strips: Sequence[Strip], known: dict[Node, Copies], begin: Register, end: Register
@@ -204,36 +245,55 @@ class _Emitter:
 
     def head_end(self, strips: Sequence[Strip], begin: Register, end: Register) -> Register:
         """Where whole tiles start: at the first output's next aligned address, in a long row."""
-        output = self.loop.accesses[self.first_write]
-        if output.pattern != "dense":
+        k, step = next(iter(self.loop.outputs)), self.loop.output_step
+        if not step:
             return begin
-        size = output.type.itemsize
-        address = strips[self.first_write].address(begin).cast("ptrtoint", "i64")
-        aligned = (begin + (address * -1 & (min(self.lanes * size, 64) - 1)) // size).min(end)
+        # The count solves address + count * step = 0, modulo the alignment.
+        size, address = step & -step, strips[k].address(begin).cast("ptrtoint", "i64")
+        inverse = pow(step // size, -1, _CACHE_LINE)
+        aligned = (begin + (address * -inverse & (self.alignment(k) - 1)) // size).min(end)
         if self.loop.streams:
             return aligned
         return (end - begin >= _ALIGN_FROM_TILES * self.lanes * self.copies).select(aligned, begin)
+
+    def alignment(self, k: int) -> int:
+        step = self.loop.solid_step(k)
+        lanes = self.lanes * self.copies if self.loop.outputs[k] else self.lanes
+        return min(lanes * (step & -step), _CACHE_LINE)
 
     def vectors(
         self,
         strips: Sequence[Strip],
         known: dict[Node, Copies],
         i: Register,
+        copies: int,
         count: Register | None,
         streams: dict[int, Register],
     ) -> None:
-        """One whole tile, or one vector of `count` lanes. All loads come before all stores."""
-        lanes, copies = self.lanes, self.copies if count is None else 1
+        """Whole vectors, or one of `count` lanes. All loads come before all stores."""
+        lanes = self.lanes
         starts = [i + copy * lanes for copy in range(copies)]
+        separated: dict[int, Copies] = {}
+        for bundle in self.loop.bundles:
+            if bundle.operands[0] < self.first_write and (bundle.period > 1 or count is None):
+                records = Records(self.loop.target, bundle, strips[bundle.operands[0]])
+                fields = records.load(i, lanes, copies, count)
+                separated.update(zip(bundle.operands, fields, strict=True))
         loaded = {
-            node: [strips[node.attribute].load(start, lanes, count) for start in starts]
+            node: separated.get(node.attribute)
+            or [strips[node.attribute].load(start, lanes, count) for start in starts]
             for node in self.varying
         }
         active = None if count is None else [first_lanes(count, lanes)]
         evaluate = Evaluator(self.function, self.loop.target, lanes, copies, known | loaded, active)
-        for k, results in enumerate(evaluate(self.loop.roots), self.first_write):
+        results = dict(enumerate(evaluate(self.loop.roots), self.first_write))
+        for k, output in self.loop.outputs.items():
             for stream in self.function.either(streams[k]) if k in streams else (False,):
-                for start, result in zip(starts, results, strict=True):
+                if output:
+                    fields = [results[field] for field in output.operands]
+                    Records(self.loop.target, output, strips[k]).store(i, fields, count, stream)
+                    continue
+                for start, result in zip(starts, results[k], strict=True):
                     strips[k].store(start, result, count, stream=stream)
 
     def streaming(self, strips: Sequence[Strip], i: Register) -> dict[int, Register]:
@@ -242,9 +302,9 @@ class _Emitter:
         It must be aligned. It must not be an input too, whose line is in the cache already.
         """
         conditions = {}
-        for k, output in enumerate(self.loop.accesses):
-            if self.loop.streams and k >= self.first_write and output.pattern == "dense":
-                address, width = strips[k].address(i), min(self.lanes * output.type.itemsize, 64)
+        for k in self.loop.outputs:
+            if self.loop.streams and self.loop.solid_step(k):
+                address, width = strips[k].address(i), self.alignment(k)
                 conditions[k] = (address.cast("ptrtoint", "i64") & (width - 1)).equals(0)
                 for read in strips[: self.first_write]:
                     conditions[k] &= read.address(i).differs(address)

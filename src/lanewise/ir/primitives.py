@@ -163,6 +163,17 @@ def fetch(address: Value, element: ElementType) -> Value:
     return Value(Node("fetch", (address.node,), element))
 
 
+def gather(start: Value, index: Value, size: Value, element: ElementType, most: int) -> Value:
+    """Element `index` of the table at address `start`, whose `size` is about `most` and no more.
+
+    An index out of range gives any value, and reads nothing outside the table. The attribute counts
+    the blocks of 64 bytes that a short table reaches into, and is 0 for a long one.
+    """
+    blocks = -(-most * element.itemsize // 64)
+    args = start.node, index.node, size.node
+    return Value(Node("gather", args, element, blocks if blocks <= 16 else 0))
+
+
 def quotient(a: Operand, b: Operand) -> Value:
     """Integer division toward zero. Dividing by 0 gives 0, and MIN / -1 wraps."""
     return primitive("quotient", a, b)

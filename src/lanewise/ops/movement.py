@@ -86,7 +86,7 @@ def checked_index(index: Expr, length: int, *, wraps: bool = True) -> Expr:
         if not holds(is_small if index.type.kind == "uint" else is_small & (index >= lowest)):
             raise Unsupported
     wide = index.to(INT64)
-    return where(wide < 0, wide + length, wide) if wraps and index.type.kind == "int" else wide  # type: ignore[no-any-return]
+    return where(wide < 0, wide + length, wide) if wraps and index.type.kind == "int" else wide
 
 
 def gather(table: Expr, subscripts: Sequence[Expr]) -> Expr:

@@ -10,8 +10,9 @@ At the end, a temporary takes the memory of one that is no longer needed.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ from lanewise.graph.graph import Graph, Order
 from lanewise.graph.indexing import Box
 from lanewise.ir.primitives import argument
 from lanewise.passes.program import Buffer, Program, Stage, Use, c_order
+
+_LEND_FROM_ELEMENTS = 1 << 18
+"""Smaller temporaries are best kept in the scratch space, where all are aligned alike."""
 
 
 class Overwrite(NamedTuple):
@@ -178,28 +182,68 @@ class _Memory:
 def _with_shared_temporaries(
     buffers: Sequence[Buffer], stages: Sequence[Stage], outputs: Sequence[int]
 ) -> Program:
-    last_use = {use.buffer: stage for stage in stages for use in (*stage.reads, *stage.writes)}
-    final: list[Buffer] = []
-    numbers: dict[int, int] = {}
+    """From the last stage back, so that a temporary can use an output that is not yet written."""
+    first_use = {use.buffer: s for s in reversed(stages) for use in (*s.reads, *s.writes)}
+    final = [buffers[old] for old in outputs]
+    numbers = {old: new for new, old in enumerate(outputs)}
     free: dict[Hashable, list[int]] = defaultdict(list)
 
     def number(old: int) -> int:
         if old not in numbers:
-            if free[buffers[old]]:
-                numbers[old] = free[buffers[old]].pop()
-            else:
-                numbers[old] = len(final)
+            role, element, shape, _, order = buffers[old]
+            alike = free[element, shape] if role == "temporary" else []
+            numbers[old] = next(
+                (i for i in alike[::-1] if order in (None, final[i].order)), len(final)
+            )
+            if numbers[old] == len(final):
                 final.append(buffers[old])
+            else:
+                alike.remove(numbers[old])
         return numbers[old]
 
     def renumbered(uses: Sequence[Use]) -> tuple[Use, ...]:
-        return tuple([use._replace(buffer=number(use.buffer)) for use in uses])
+        return tuple([Use(number(use.buffer), use.subscripts, use.way) for use in uses])
 
-    new_outputs, new_stages = tuple(map(number, outputs)), []
-    for stage in stages:
+    new_stages = []
+    for stage in reversed(stages):
         writes, reads = renumbered(stage.writes), renumbered(stage.reads)
         new_stages.append(replace(stage, reads=reads, writes=writes))
-        for old in dict.fromkeys(use.buffer for use in (*stage.reads, *stage.writes)):
-            if buffers[old].role == "temporary" and last_use[old] is stage:
-                free[buffers[old]].append(numbers[old])
-    return Program(tuple(final), tuple(new_stages), new_outputs)
+        for old in dict.fromkeys(use.buffer for use in stage.writes):
+            role, element, shape, _, order = buffers[old]
+            is_lent = role == "output" and order and math.prod(shape) >= _LEND_FROM_ELEMENTS
+            if first_use[old] is stage and (role == "temporary" or is_lent):
+                free[element, shape].append(numbers[old])
+    new_stages = list(_without_repeated_copies(reversed(new_stages)))
+    return Program(tuple(final), tuple(new_stages), tuple(range(len(outputs))))
+
+
+def _without_repeated_copies(stages: Iterable[Stage]) -> Iterator[Stage]:
+    """Time steps go back and forth between two buffers, whose borders need copying only once."""
+    twins: dict[int, set[tuple[int, Box]]] = defaultdict(set)  # What holds the same, and where.
+    for stage in stages:
+        boxes = [indexing.bounds(use.subscripts, stage.shape) for use in stage.writes]
+        is_copy = _is_copy(stage, boxes[0])
+        if is_copy and (stage.reads[0].buffer, boxes[0]) in twins[stage.writes[0].buffer]:
+            continue
+        yield stage
+        for (buffer, _, _), written in zip(stage.writes, boxes, strict=True):
+            for other, box in list(twins[buffer]):
+                if not indexing.are_disjoint(box, written):
+                    twins[buffer].discard((other, box))
+                    twins[other].discard((buffer, box))
+        if is_copy:
+            source, destination = stage.reads[0].buffer, stage.writes[0].buffer
+            twins[source].add((destination, boxes[0]))
+            twins[destination].add((source, boxes[0]))
+
+
+def _is_copy(stage: Stage, box: Box) -> bool:
+    """Whether it copies all of `box` to the same place in another buffer, and does nothing else."""
+    if stage.fold or [value.primitive for value in stage.values] != ["argument"]:
+        return False
+    read, write = stage.reads[0], stage.writes[0]
+    return (
+        len(stage.reads) == 1
+        and read[1:] == write[1:]
+        and indexing.of_box(box) == (write.subscripts, stage.shape)
+    )

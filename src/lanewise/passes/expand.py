@@ -10,6 +10,7 @@ from lanewise.ir.control import Body
 from lanewise.ir.node import Node, postorder
 from lanewise.ir.primitives import (
     clamp,
+    fetch,
     floor,
     is_nan,
     is_not_positive_normal,
@@ -66,6 +67,10 @@ def _power_of_two(n: Value) -> Value:
     element = n.type
     biased = n + (2.0**element.fraction_bits + element.bias)
     return (biased.bits << element.fraction_bits).view(element)
+
+
+def _gather(element: ElementType, start: Value, index: Value, size: Value) -> Value:
+    return fetch(start + clamp(index, 0, size - 1) * element.itemsize, element)
 
 
 def _ldexp(element: ElementType, x: Value, n: Value) -> Value:
@@ -169,6 +174,7 @@ def _narrow(x: Value, narrow: ElementType) -> Value:
 
 
 _EXPANSIONS: dict[str, Callable[..., Value]] = {
+    "gather": _gather,
     "ldexp": _ldexp,
     "exponent": _exponent,
     "significand": _significand,

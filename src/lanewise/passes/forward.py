@@ -38,7 +38,7 @@ def with_reads_forwarded(graph: Graph) -> Graph:
             return new
         source, index = args[0], term.detail
         while isinstance(source, Update) and skipped[source]:
-            if not (found := _source(source, index, term.shape)):
+            if not (found := source_of(source, index, term.shape)):
                 break
             source, index = found
         return view(source, index, term.shape)
@@ -61,7 +61,7 @@ def _needed(graph: Graph) -> set[Term]:
             reads[term.args[0]].append((term.detail, term.shape))
             continue
         if isinstance(term, Update) and term not in needed and len(reads[term]) <= _MOST_READS:
-            found = [(_source(term, index, shape), shape) for index, shape in reads[term]]
+            found = [(source_of(term, index, shape), shape) for index, shape in reads[term]]
             if all(source for source, _ in found):
                 for source, shape in found:
                     assert source
@@ -72,7 +72,7 @@ def _needed(graph: Graph) -> set[Term]:
     return needed
 
 
-def _source(term: Update, index: IndexMap, shape: Shape) -> tuple[Term, IndexMap] | None:
+def source_of(term: Update, index: IndexMap, shape: Shape) -> tuple[Term, IndexMap] | None:
     """The one argument that holds what is read, and the map into it."""
     base, piece = term.args
     if indexing.are_disjoint(indexing.bounds(index, shape), term.box):

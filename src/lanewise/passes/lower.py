@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.graph import indexing
 from lanewise.graph.indexing import IndexMap, Subscript
@@ -28,7 +28,7 @@ from lanewise.graph.terms import (
     under_views,
 )
 from lanewise.ir.node import Node, postorder
-from lanewise.ir.primitives import argument, clamp
+from lanewise.ir.primitives import argument, gather
 from lanewise.ir.value import Value
 from lanewise.passes.program import Buffer, Use
 from lanewise.types.element import FLOAT64, INT64, ElementType
@@ -142,8 +142,8 @@ class Lowering:
 
     def _gathered(self, table: Term, index: Value, size: Value) -> Value:
         _, buffer = self._buffer_of(table)
-        address = self._start(table) + clamp(index, 0, size - 1) * buffer.type.itemsize
-        return Value(Node("fetch", (address.node,), buffer.type)).to(table.type.carrier)
+        found = gather(self._start(table), index, size, buffer.type, table.size)
+        return found.to(table.type.carrier)
 
     def _start(self, table: Term) -> Value:
         return self._read(Use(self._buffer_of(table)[0], (), "address"), INT64)
@@ -169,6 +169,6 @@ class Lowering:
 
 
 @lru_cache(maxsize=2048)
-def _lowered(lowering: Callable[..., Value], options: Options, *args: Node) -> Any:
+def _lowered(lowering: Callable[..., Value], options: Options, *args: Node) -> Value:
     """Cached, since the steps of a Python loop lower to the same nodes."""
     return lowering(*map(Value, args), **dict(options))

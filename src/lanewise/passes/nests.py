@@ -32,9 +32,9 @@ from lanewise.graph.terms import (
 from lanewise.ir.node import postorder
 from lanewise.passes.lower import Placed, whole
 from lanewise.passes.program import Sweep
+from lanewise.passes.regions import MOST_REGIONS
 
 _MOST_RESULTS = 16
-_MOST_BOXES = 16
 _MOST_INTERLEAVED = 8
 
 
@@ -148,7 +148,7 @@ class Nests:
         while isinstance(base, Update) and self._users[base] == 1:
             boxes = (each.box for each in chain)
             is_apart = indexing.are_disjoint(base.box, hull) or (
-                len(chain) < _MOST_BOXES and all(indexing.are_disjoint(base.box, b) for b in boxes)
+                len(chain) < MOST_REGIONS and all(indexing.are_disjoint(base.box, b) for b in boxes)
             )
             if not is_apart:
                 break
@@ -230,7 +230,7 @@ def _rest(shape: Shape, chain: Sequence[Update]) -> list[Box] | None:
     rest = [tuple(map(range, shape))]
     for each in chain:
         is_solid = indexing.fills_bounds(each.detail, each.args[1].shape)
-        if not is_solid or any(side.step != 1 for side in each.box) or len(rest) > _MOST_BOXES:
+        if not is_solid or any(side.step != 1 for side in each.box) or len(rest) > MOST_REGIONS:
             return None
         rest = [part for box in rest for part in indexing.outside(box, each.box)]
     return rest

@@ -128,6 +128,8 @@ class Program:
     stages: tuple[Stage, ...]
     outputs: tuple[int, ...]
     """The buffer of each new output."""
+    shapes: tuple[Shape, ...] = ()
+    """The shape of each new output. Its buffer may have another, and is then in C order."""
 
     def kind(self, use: Use) -> Buffer:
         """The buffer as a loop sees it."""

@@ -1,9 +1,9 @@
 """Choosing which expressions are computed into memory. All others are computed where they are used.
 
-    flux = exp(u)
+    flux = u ** 1.4
     return flux[1:] - flux[:-1]
 
-Fused, each exponential would be taken twice, so `flux` gets a `Store`. With `flux = 2 * u` it does
+Fused, each power would be taken twice, so `flux` gets a `Store`. With `flux = 2 * u` it does
 not: a multiplication costs less than a store and a load. A `Store` changes no bit.
 """
 
@@ -38,6 +38,8 @@ from lanewise.types.element import ElementType
 
 # Costs are in primitives for each element.
 _WORTH_STORING = 12
+_WORTH_A_FIRST_STORE = 32
+"""A kernel that stores nothing needs no scratch space, and passes over memory only once."""
 _WORTH_STORING_FOR_A_BROADCAST = 80
 _LONGEST_LOOP = 2_000
 _PIECE_OF_A_LONG_LOOP = 600
@@ -108,7 +110,7 @@ class _Chooser:
             return term
         taps = self._taps[old]
         wasted = own.cost * (sum(taps.values()) / term.size - 1)
-        if len(taps) > 1 and wasted >= _WORTH_STORING:
+        if len(taps) > 1 and wasted >= (_WORTH_STORING if own.steps else _WORTH_A_FIRST_STORE):
             return self._stored(term, steps=1)
         is_broadcast = own.cost >= _WORTH_STORING and wasted >= _WORTH_STORING_FOR_A_BROADCAST
         return self._stored(term) if is_broadcast or own.redone >= _MOST_REDONE else term

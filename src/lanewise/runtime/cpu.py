@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
 from lanewise.codegen.builder import Module
@@ -12,13 +12,15 @@ from lanewise.runtime.block_loop import BlockLoop, block_table
 from lanewise.runtime.jit import MachineCode, host_target, translate
 from lanewise.runtime.native import native
 from lanewise.runtime.pool import Step, executable
+from lanewise.runtime.tile_loop import TileLoop, tile_steps
 from lanewise.runtime.words import Words
 from lanewise.schedule.fold_steps import fold_steps
 from lanewise.schedule.layout import Layout
-from lanewise.schedule.map_steps import map_steps
+from lanewise.schedule.map_steps import map_steps, outer_axis
 from lanewise.schedule.plan import PlacedStage
 from lanewise.schedule.row_blocks import Blocks, in_blocks
 from lanewise.schedule.spills import with_spills
+from lanewise.schedule.time_tiles import Tiles, in_tiles
 
 
 class Loop(Hashable, Protocol):
@@ -47,11 +49,8 @@ class Cpu:
             return compiled[first].addresses["loop"]
 
         def steps_of(placed: PlacedStage, scratch: list[Layout] | None) -> list[Step]:
-            calls = (
-                fold_steps(host_target(), program, placed, scratch)
-                if placed.stage.fold
-                else map_steps(host_target(), program, placed)
-            )
+            steps_for = fold_steps if placed.stage.fold else map_steps
+            calls = steps_for(host_target(), program, placed, scratch)
             return [
                 Step(
                     address(loop),
@@ -64,15 +63,18 @@ class Cpu:
                 for loop, table, units, grain, nanoseconds in calls
             ]
 
-        steps = []
-        for part in in_blocks(program, with_spills(program, stages)):
-            if not isinstance(part, Blocks):
+        steps: list[Step] = []
+        for part in _parts(program, with_spills(program, stages), layouts):
+            if isinstance(part, Blocks):
+                inner = [step for placed in part.stages for step in steps_of(placed, None)]
+                nanoseconds = part.blocks * sum(step.nanoseconds for step in inner)
+                table = block_table(part, inner, len(program.buffers))
+                steps.append(Step(address(BlockLoop()), table, part.blocks, 1, 0, nanoseconds))
+            elif isinstance(part, Tiles):
+                inner = [step for member in part.members for step in steps_of(member.placed, None)]
+                steps += tile_steps(address(TileLoop()), part, inner)
+            else:
                 steps += steps_of(part, layouts)
-                continue
-            inner = [step for placed in part.stages for step in steps_of(placed, None)]
-            nanoseconds = part.blocks * sum(step.nanoseconds for step in inner)
-            table = block_table(part, inner, len(program.buffers))
-            steps.append(Step(address(BlockLoop()), table, part.blocks, 1, 0, nanoseconds))
         return Executable(executable(steps, keep=compiled), tuple(compiled))
 
     def describe(self, executable: Executable, form: str) -> str:
@@ -80,6 +82,19 @@ class Cpu:
         if form == "llvm":
             return "\n".join(map(str, modules))
         return "\n".join(translate(module, host_target(), text=True) for module in modules)
+
+
+def _parts(
+    program: Program, stages: Sequence[PlacedStage], layouts: Sequence[Layout]
+) -> Iterator[PlacedStage | Blocks | Tiles]:
+    pending: list[PlacedStage] = []
+    for part in (*in_blocks(program, stages), None):
+        if isinstance(part, PlacedStage):
+            pending.append(part)
+            continue
+        yield from in_tiles(pending, layouts, partial(outer_axis, program))
+        yield from [part] if part else []
+        pending = []
 
 
 CPU = Cpu()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,12 +14,23 @@ from lanewise.codegen.map_loop import MapLoop
 from lanewise.codegen.nest import Axis, nest_words
 from lanewise.codegen.staging import BLOCK, JOINED
 from lanewise.ir.control import likely_trips
+from lanewise.ir.node import postorder
 from lanewise.passes.program import Buffer, Program
-from lanewise.schedule.layout import memory_order, merged_axes
+from lanewise.schedule.layout import Layout, memory_order, merged_axes
+from lanewise.schedule.operands import (
+    LONGEST_RECORD,
+    Operand,
+    Work,
+    bundles,
+    unrolled,
+    with_repeated_rows_packed,
+)
 from lanewise.schedule.plan import PlacedStage
 
 _GRAIN = 1024
 _SHORT_ROW = 6
+_LONGEST_UNROLLED = 4
+_MOST_UNROLLED_NODES = 1_500
 _CROSS_FROM = 16
 _JOIN_FROM_ROWS = 16
 _STAGED: dict[Pattern, Pattern] = {"dense": "rows", "uniform": "column"}
@@ -43,30 +55,79 @@ class LoopCall(NamedTuple):
     nanoseconds: float
 
 
-def map_steps(target: Target, program: Program, placed: PlacedStage) -> Iterator[LoopCall]:
-    stage, shape, reads, writes = placed[:4]
-    uses = (*stage.reads, *stage.writes)
-    buffers, kinds = [use.buffer for use in uses], list(map(program.kind, uses))
-    axes = merged_axes(shape, memory_order(shape, writes[:1]), reads + writes)
-    if not axes or 0 in shape:
-        axes = [Axis(math.prod(shape), tuple(kind.type.itemsize for kind in kinds))]
+def map_steps(
+    target: Target, program: Program, placed: PlacedStage, scratch: list[Layout] | None = None
+) -> Iterator[LoopCall]:
+    """Without `scratch`, the stage runs on a part at a time, which is to stay in cache."""
+    work = _work_of(program, placed)
+    if scratch is not None:
+        copies, work = with_repeated_rows_packed(work, scratch)
+        for copy in copies:
+            yield from _calls(target, copy, may_stream=False)
+    yield from _calls(target, work, may_stream=scratch is not None)
 
-    for offsets, nest, accesses in _nests(axes, kinds, len(reads)):
-        units, output = math.prod(axis.length for axis in nest), accesses[len(reads)]
-        streams = (
-            output.pattern == "dense"
-            and nest[0].length > BLOCK
-            and units * output.type.itemsize >= _STREAM_FROM_BYTES
-        )
+
+def _calls(target: Target, work: Work, *, may_stream: bool) -> Iterator[LoopCall]:
+    values, operands, axes = work
+    buffers, kinds, first_offsets = zip(*operands, strict=True)
+    for offsets, nest, accesses in _nests(axes, kinds, work.reads):
+        units = math.prod(axis.length for axis in nest)
+        is_staged = any(access.pattern in (*_STAGED.values(), "crossed") for access in accesses)
         is_joined = any(access.pattern in _STAGED.values() for access in accesses)
         short_row = max(1 << (axes[0].length - 1).bit_length(), 4) if is_joined else 0
-        loop, each = _timed(MapLoop(target, stage.values, accesses, streams, short_row))
+        # Where a vector is as wide as a cache line, each load of a shifted operand takes two.
+        with_taps = target.register_bytes >= _CACHE_LINE
+        bundled = () if is_staged else tuple(bundles(work, nest, with_taps=with_taps))
+        loop = MapLoop(target, values, accesses, False, short_row, bundled)
+        is_large = nest[0].length > BLOCK and units * loop.output_step >= _STREAM_FROM_BYTES
+        loop, each = _timed(replace(loop, streams=True) if is_large and may_stream else loop)
         nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))
         if len(axes) == 1:  # Then the table serves for any length.
             nest[0] = Axis(_UNBOUNDED, nest[0].strides)
-        starts = [first + more for first, more in zip(placed.offsets, offsets, strict=True)]
+        starts = [first + more for first, more in zip(first_offsets, offsets, strict=True)]
         table = [*nest_words(buffers, starts, nest), axes[0].length]
         yield LoopCall(loop, table, units, _GRAIN, nanoseconds)
+
+
+def outer_axis(program: Program, placed: PlacedStage) -> int | None:
+    """The stage's outermost axis, if one loop walks it in order."""
+    if placed.stage.fold or 0 in placed.shape:
+        return None
+    work = _work_of(program, placed)
+    kinds = [operand.kind for operand in work.operands]
+    if _joined_accesses(work.axes, kinds, work.reads) or _plane_to_block(work.axes):
+        return None
+    order = memory_order(placed.shape, placed.writes[:1])
+    return next((axis for axis in reversed(order) if placed.shape[axis] > 1), 0)
+
+
+def _work_of(program: Program, placed: PlacedStage) -> Work:
+    stage, shape, reads, writes, offsets = placed[:5]
+    uses = zip((*stage.reads, *stage.writes), offsets, strict=True)
+    operands = [Operand(use.buffer, program.kind(use), offset) for use, offset in uses]
+    axes = merged_axes(shape, memory_order(shape, writes[:1]), reads + writes)
+    if not axes or 0 in shape:
+        axes = [Axis(math.prod(shape), tuple(each.kind.type.itemsize for each in operands))]
+    work = Work(stage.values, operands, axes)
+    return unrolled(work) if _is_worth_unrolling(work) else work
+
+
+def _is_worth_unrolling(work: Work) -> bool:
+    inner, *outer = work.axes
+    if not outer or inner.length > _LONGEST_UNROLLED or outer[0].length < _JOIN_FROM_ROWS:
+        return False
+    if inner.length * len(postorder(work.values)) > _MOST_UNROLLED_NODES:
+        return False
+    joined = _joined_accesses(work.axes, [each.kind for each in work.operands], work.reads)
+    if joined is None:
+        return True
+    # Joining is best if it stages each operand only once, or if their rows lie far apart.
+    gaps = [
+        stride // access.type.itemsize
+        for access, stride in zip(joined, outer[0].strides, strict=True)
+        if access.pattern in _STAGED.values() and stride
+    ]
+    return bool(gaps) and all(0 < gap <= LONGEST_RECORD for gap in gaps)
 
 
 def _nests(
@@ -129,7 +190,7 @@ def _joined_accesses(
 
 def _access(kind: Buffer, nest: Sequence[Axis], k: int, is_read: bool) -> Access:
     if kind.role == "index":
-        return Access(kind.type, "index")
+        return Access(kind.type, "index" if nest[0].strides[k] else "address")
     columns, rows = nest[:2]
     access = Access.of(kind.type, columns.strides[k])
     is_crossed = (
@@ -147,13 +208,15 @@ def _timed(loop: MapLoop) -> tuple[MapLoop, float]:
     """The loop, and roughly the nanoseconds that it takes for an element."""
     instructions = len(loop.body) * likely_trips(loop.body)
     arithmetic = instructions * _NANOSECONDS_PER_INSTRUCTION / loop.tile[0]
-    return loop, max(arithmetic, sum(map(_access_nanoseconds, loop.accesses)))
+    bundled = {k for bundle in loop.bundles for k in bundle.operands}
+    accesses = (Access(a.type, "dense") if k in bundled else a for k, a in enumerate(loop.accesses))
+    return loop, max(arithmetic, sum(map(_access_nanoseconds, accesses)))
 
 
 def _access_nanoseconds(access: Access) -> float:
     if access.pattern in ("strided", "crossed"):
         return _NANOSECONDS_PER_SCATTERED_ELEMENT
-    return 0 if access.pattern == "uniform" else access.type.itemsize * _NANOSECONDS_PER_BYTE
+    return 0 if access.is_fixed else access.type.itemsize * _NANOSECONDS_PER_BYTE
 
 
 def _plane_to_block(axes: Sequence[Axis]) -> tuple[int, int] | None:

@@ -87,7 +87,7 @@ def make_plan(device: Device, program: Program, strides: Sequence[Strides]) -> P
     layouts = [known[i] for i in range(len(known))]
     executable = device.prepare(program, stages, layouts)
 
-    allocations = [layouts[buffer] for buffer in program.outputs]
+    allocations = list(map(_reshaped, (layouts[i] for i in program.outputs), program.shapes))
     places = {buffer: (len(strides) + i, 0) for i, buffer in enumerate(program.outputs)}
     scratch = 0
     for i, layout in enumerate(layouts):
@@ -101,6 +101,11 @@ def make_plan(device: Device, program: Program, strides: Sequence[Strides]) -> P
         allocations.append(Layout(UINT8, (scratch,), (1,)))
     in_order = tuple(places[i] for i in range(len(layouts)))
     return Plan(program, tuple(allocations), in_order, tuple(scalars), executable)
+
+
+def _reshaped(layout: Layout, shape: Shape) -> Layout:
+    strides = dense_strides(shape, c_order(shape), layout.type.itemsize)
+    return layout if shape == layout.shape else Layout(layout.type, shape, strides)
 
 
 def _place(program: Program, stage: Stage, known: dict[int, Layout], scalar: int) -> PlacedStage:

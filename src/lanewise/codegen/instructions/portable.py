@@ -91,7 +91,7 @@ class Target:
         if node.primitive == "convert":
             sides = (node.type, node.args[0].type)
             return any(side.carrier is not side and side not in self.converts for side in sides)
-        return node.primitive in self.expanded or node.primitive == "shortcut"
+        return node.primitive in self.expanded or node.primitive in ("shortcut", "gather")
 
     def masks_memory(self, element: ElementType) -> bool:
         """Whether one instruction loads or stores only some lanes."""

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
 from lanewise.codegen.instructions import high_products
-from lanewise.codegen.instructions.permutes import Entries, lookup_by_permutes
+from lanewise.codegen.instructions.permutes import Entries, gather_by_permutes, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import (
     in_pieces,
@@ -80,6 +80,7 @@ class Avx2(Baseline):
     copies = 4
     converts = Target.converts
     converts_wide_integers: ClassVar[bool] = False
+    table_registers: ClassVar[int] = 4
     # Otherwise spilled registers straddle cache lines and pages, which can halve the speed.
     attributes = '"stackrealign" alignstack(32)'
 
@@ -89,7 +90,24 @@ class Avx2(Baseline):
             sides = {node.type, node.args[0].type}
             if sides in ({FLOAT64, INT64}, {FLOAT64, UINT64}):
                 return True
+        if node.primitive == "gather":  # Permutes serve a table of a few registers.
+            is_short = 0 < 64 * node.attribute <= self.table_registers * self.register_bytes
+            return not (is_short and self.masks_memory(node.type))
         return super().lacks(node)
+
+    def emit_gather(self, node: Node, start: Register, index: Register, size: Register) -> Register:
+        return gather_by_permutes(node, start, index, size, self.register_bytes, self.permute)
+
+    def permute(self, table: Sequence[Register], index: Register) -> Register:
+        """Lanes of one or two registers, by the low bits of `index`."""
+        words, call = vector(8, "i32"), index.function.call
+        picks = index.cast("bitcast", words)
+        if lane_of(index) == "i64":
+            lows = shuffle(picks, picks, (0, 0, 2, 2, 4, 4, 6, 6))
+            picks = lows + lows + integers(index.function, "i32", (0, 1) * 4)
+        found = [call(words, "llvm.x86.avx2.permd", x.cast("bitcast", words), picks) for x in table]
+        either = (picks.binary("shl", 28) < 0).select(found[-1], found[0])
+        return either.cast("bitcast", index.type)
 
     def masks_memory(self, element: ElementType) -> bool:
         return element.itemsize >= 4
@@ -107,6 +125,7 @@ class Avx512(Avx2):
     register_bytes = 64
     expanded = frozenset[str]()
     converts_wide_integers = True
+    table_registers = 16
     has_mask_registers = True
     attributes = (
         '"stackrealign" alignstack(64) "prefer-vector-width"="512" "min-legal-vector-width"="512"'
@@ -128,6 +147,12 @@ class Avx512(Avx2):
             return shuffle(words, words, range(0, lanes_of(words), 2))
         return super().emit_convert(node, x)
 
+    def emit_minimum(self, node: Node, a: Register, b: Register) -> Register:
+        return _extreme(node, a, b)
+
+    def emit_maximum(self, node: Node, a: Register, b: Register) -> Register:
+        return _extreme(node, a, b)
+
     def emit_ldexp(self, node: Node, x: Register, n: Register) -> Register:
         return _masked_intrinsic("scalef", node, (x, n))
 
@@ -146,23 +171,33 @@ class Avx512(Avx2):
         lanes = 512 // node.type.bits
         if node.type.bits == 8 or len(node.attribute) > 8 * lanes:
             return Target.emit_lookup(self, node, index)
-        one, two = {16: ("hi", "hi"), 32: ("si", "d"), 64: ("di", "q")}[node.type.bits]
 
         def permute(entries: Entries, index: Register) -> Register:
-            call, lane = index.function.call, lane_of(index)
-            first = integers(index.function, lane, entries[:lanes])
-            if len(entries) == lanes:
-                return call(index.type, f"llvm.x86.avx512.permvar.{one}.512", first, index)
-            second = integers(index.function, lane, entries[lanes:])
-            return call(index.type, f"llvm.x86.avx512.vpermi2var.{two}.512", first, index, second)
+            parts = (entries[at : at + lanes] for at in range(0, len(entries), lanes))
+            return self.permute([integers(index.function, lane_of(index), x) for x in parts], index)
 
         span = lanes if len(node.attribute) <= lanes else 2 * lanes
         return lookup_by_permutes(node, index, lanes, span, permute)
+
+    def permute(self, table: Sequence[Register], index: Register) -> Register:
+        one, two = {"i16": ("hi", "hi"), "i32": ("si", "d"), "i64": ("di", "q")}[lane_of(index)]
+        name = f"permvar.{one}" if len(table) == 1 else f"vpermi2var.{two}"
+        operands = table[0], index, *table[1:]
+        return index.function.call(index.type, f"llvm.x86.avx512.{name}.512", *operands)
 
 
 def _is_half_word(node: Node) -> bool:
     last = node.args[-1].number if node.args else None
     return (node.primitive, last) in (("and", _HALF_WORD), ("shift_right", 32))
+
+
+def _extreme(node: Node, a: Register, b: Register) -> Register:
+    """VRANGE orders the zeros, which leaves only NaN to pass on. LLVM does well with constants."""
+    if any(arg.primitive == "constant" for arg in node.args):
+        return intrinsic(node.primitive, a, b)
+    with_own_sign = 0b0100 | (node.primitive == "maximum")
+    ordered = _masked_intrinsic("range", node, (a, b), with_own_sign)
+    return a.compare("fcmp ord", b).select(ordered, a.binary("fadd", b))
 
 
 def _masked_intrinsic(

@@ -23,22 +23,12 @@ _ORIGIN = 1 << 40
 
 # What these do is the same for all lengths that are equal or 1 where the present ones are.
 _MOVE_AXES = (
-    "transpose",
-    "swapaxes",
-    "moveaxis",
-    "rollaxis",
-    "squeeze",
-    "expand_dims",
-    "matrix_transpose",
+    *("transpose", "swapaxes", "moveaxis", "rollaxis", "squeeze", "expand_dims"),
+    *("matrix_transpose", ".T", ".mT", ".transpose()", ".swapaxes()", ".squeeze()"),
 )
-_MOVE_AXES += (".T", ".mT", ".transpose()", ".swapaxes()", ".squeeze()")
-_PICK = ("flip", "fliplr", "flipud", "rot90", "diagonal", ".diagonal()", "broadcast_to", "unstack")
-_PICK += (
-    "split",
-    "array_split",
-    "hsplit",
-    "vsplit",
-    "dsplit",
+_PICK = (
+    *("flip", "fliplr", "flipud", "rot90", "diagonal", ".diagonal()", "broadcast_to", "unstack"),
+    *("split", "array_split", "hsplit", "vsplit", "dsplit"),
     "lib.stride_tricks.sliding_window_view",
 )
 
@@ -64,9 +54,9 @@ def _setting(trace: Trace, value: Any) -> Any:
 
 
 def _viewed(
-    function: Any, reads_shape: bool, trace: Trace, x: Any, /, *args: Any, **kwargs: Any
+    function: Any, reads_shape: bool, trace: Trace, array: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    x = _as_array(trace, x)
+    x = _as_array(trace, array)
     args, kwargs = (
         _setting(trace, args),
         {name: _setting(trace, value) for name, value in kwargs.items()},

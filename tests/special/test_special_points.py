@@ -124,15 +124,22 @@ def test_densities_at_the_ends():
 )
 def test_a_missing_derivative_is_an_error(name, position, argument):
     arguments = [np.full(3, 1.0)] * len(derivatives.EVERY_PARTIAL[name])
-    with pytest.raises(TypeError, match=f"{name} has no derivative with respect to {argument}"):
+    with pytest.raises(lw.TraceError, match=f"{name} with respect to {argument}"):
         lw.grad(getattr(lw, name), position)(*arguments)
+
+
+@pytest.mark.parametrize("held", [lw.stop_gradient, np.floor])
+def test_a_shape_that_is_held_fixed_needs_no_derivative(held):
+    x = np.array([1.0, 2.0])
+    slope = lw.grad(lambda x: lw.gammainc(held(x), x))(x)
+    assert slope == pytest.approx(x ** (x - 1) * np.exp(-x))
 
 
 def test_too_high_a_derivative_of_a_table_is_an_error():
     function = lw.i0e
     for _ in range(5):
         function = lw.grad(function)
-    with pytest.raises(TypeError, match="so high an order"):
+    with pytest.raises(lw.TraceError, match="so many times"):
         function(np.ones(3))
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from lanewise.api.bodies import OfFunction, opened
 from lanewise.graph.context import number_type
 from lanewise.graph.expr import Expr
+from lanewise.graph.operation import NoDerivative
 from lanewise.graph.terms import Term, Variable
 from lanewise.ops.gradients import filled, gradients
-from lanewise.passes.differentiate import NoDerivative
 from lanewise.trace.arrays import library_of
 from lanewise.trace.proxy import is_proxy
 from lanewise.trace.spellings import as_expr

@@ -36,3 +36,7 @@ class Elementwise:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.owner, "operation")
+
+
+class NoDerivative(Exception):
+    """A gradient would need a derivative that we do not have. The message says of what."""

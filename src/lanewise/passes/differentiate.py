@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 from lanewise.graph.context import current, literal_numbers
 from lanewise.graph.expr import OPERATIONS, Expr, apply
 from lanewise.graph.indexing import Shape, unused_axes
+from lanewise.graph.operation import NoDerivative
 from lanewise.graph.terms import (
     Apply,
     Call,
@@ -26,10 +27,6 @@ from lanewise.graph.terms import (
     View,
 )
 from lanewise.ir.node import postorder
-
-
-class NoDerivative(Exception):
-    """A gradient would pass through a call that we cannot differentiate."""
 
 
 class Sums(Protocol):

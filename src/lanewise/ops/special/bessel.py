@@ -85,7 +85,7 @@ def _root_of_quotient(numerator: Value | float, a: Value) -> Value:
 @op(
     FLOATS,
     derivative=lambda dy, y, x, nu, order: (
-        dy * _scaled_derivative(x, nu=nu, order=next_tabulated("i0e and i1e", order))
+        dy * _scaled_derivative(x, nu=nu, order=next_tabulated("i0e or i1e", order))
     ),
 )
 def _scaled_derivative(x: Value, *, nu: int, order: int) -> Value:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from lanewise.graph.operation import NoDerivative
+
 _HIGHEST_TABULATED_ORDER = 4
 
 
@@ -12,10 +14,7 @@ def missing(function: str, argument: str) -> Callable[..., Any]:
     """The rule for an argument that `function` has no derivative by."""
 
     def refuse(*operands: Any, **options: Any) -> NoReturn:
-        raise TypeError(
-            f"{function} has no derivative with respect to {argument}; "
-            "to hold that fixed, pass it through `stop_gradient`"
-        )
+        raise NoDerivative(f"{function} with respect to {argument}")
 
     return refuse
 
@@ -23,5 +22,5 @@ def missing(function: str, argument: str) -> Callable[..., Any]:
 def next_tabulated(functions: str, order: int) -> int:
     """The next order of derivative of a table's polynomials. Each order costs some digits."""
     if order == _HIGHEST_TABULATED_ORDER:
-        raise TypeError(f"{functions} have no derivative of so high an order")
+        raise NoDerivative(f"{functions} so many times")
     return order + 1

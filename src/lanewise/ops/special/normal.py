@@ -106,7 +106,7 @@ def _excess_far_out(z: Value, tables: Any, order: int) -> Value:
 @op(
     FLOATS,
     derivative=lambda dy, y, z, order: (
-        dy * _excess(z, order=next_tabulated("erfcx and log_ndtr", order))
+        dy * _excess(z, order=next_tabulated("erfcx or log_ndtr", order))
     ),
 )
 def _excess(z: Value, *, order: int) -> Value:

@@ -213,11 +213,8 @@ def _distance(output: float, value: mpfr, scale: float, form: Format) -> float:
 @np.errstate(all="ignore")
 def scales_of(name: str, arguments: list[np.ndarray], dtype) -> np.ndarray | None:
     """For float64 `arguments`, the least size at which an ULP is taken, if the function has one."""
-    if name not in _SCALES:
-        return None
-    # Narrower results of these are computed in float64, and so hold far closer to a zero.
-    is_widened = name in special.TWO_ARGUMENTS and np.dtype(dtype) != np.float64
-    return np.abs(_SCALES[name](*arguments)) * (2.0**-24 if is_widened else 1)
+    scales = _SCALES if np.dtype(dtype) == np.float64 else _SCALES | references.NARROWER_SCALES
+    return np.abs(scales[name](*arguments)) if name in scales else None
 
 
 def ulp_errors(name: str, inputs: list[np.ndarray], outputs: np.ndarray) -> np.ndarray:

@@ -94,3 +94,8 @@ SCALES = {
     "polygamma": _cancelled_poles,
     "betaln": lambda a, b: np.ones_like(a),
 }
+# These are computed in float64, so a narrower result holds far closer to a zero.
+NARROWER_SCALES = {
+    "polygamma": lambda n, x: _cancelled_poles(n, x) * np.where(n == 0, 1, 2.0**-24),
+    "betaln": lambda a, b: np.full_like(a, 2.0**-24),
+}

@@ -61,13 +61,8 @@ def _slope(a: Value, b: Value) -> Value:
     is_linear = (h > 0) & (h < x * 2.0**-100)
     step = select(is_linear, x * 2.0**-100, h)
     gap, power = polygamma_gap(x, step, order=0), log.power()
-    factors = [
-        power.unscaled() * -sign,
-        gap,
-        select(is_linear, h, 1),
-        select(is_linear, 1 / step, 1),
-    ]
-    return scaled_product(factors, power.n).to(a.type)
+    factors = [power.unscaled() * -sign, gap, select(is_linear, h, 1)]
+    return scaled_product(factors, power.n, [select(is_linear, step, 1)]).to(a.type)
 
 
 @op(

@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 from lanewise.approx.coefficients.exponential import LN_2
@@ -35,13 +34,11 @@ MODERATE = (2.0**-300, 2.0**300)
 _ONE = constant(1, FLOAT64)
 
 
-@dataclass(frozen=True, eq=False)
 class Extended:
     """high + low, on the way to a result of type `element`. Other operands are exact float64."""
 
-    element: ElementType
-    high: Value
-    low: Value | None = None
+    def __init__(self, element: ElementType, high: Value, low: Value | None = None) -> None:
+        self.element, self.high, self.low = element, high, low
 
     @classmethod
     def of(cls, x: Value) -> Extended:
@@ -203,11 +200,13 @@ def branch(
     return [Extended(if_true[0].element, *islice(words, count)) for count in counts]
 
 
-def scaled_product(factors: Sequence[Value], n: Value) -> Value:
-    """2^floor(n) times the product of `factors`, with no overflow or underflow on the way."""
-    plain = math.prod(factors[1:], start=factors[0])
-    size = math.prod(map(significand, factors[1:]), start=significand(factors[0]))
-    total = sum(map(exponent, factors), n)
+def scaled_product(factors: Sequence[Value], n: Value, divisors: Sequence[Value] = ()) -> Value:
+    """2^floor(n) times the `factors` over the `divisors`, with nothing out of range on the way."""
+    plain, size, total = _ONE, _ONE, n
+    for x in factors:
+        plain, size, total = plain * x, size * significand(x), total + exponent(x)
+    for x in divisors:
+        plain, size, total = plain / x, size / significand(x), total - exponent(x)
     return select(
         abs(total) < math.inf, copysign(ldexp(size, _finite_or_zero(total)), plain), plain
     )

@@ -164,7 +164,7 @@ def betainc(a: Value, b: Value, x: Value) -> Value:
         return numerator, fma((p + n) / (p + (n + n + 1)), growth, n + shared)
 
     first, size, skew = (margin + 1) * (p / (p + 1)), p * (q / (p + q)), (q - p) / (p + q)
-    kernel, lowered = side.kernel(), select(q < 1, side.lowering()[1] / complement, 1)
+    kernel, lowered = side.kernel(), select(q < 1, q / ((p + q) * complement), 1)
     kernel = kernel._replace(scale=kernel.scale * lowered)
     near = _near_tail(kernel, size, skew, first, fraction_terms, is_inside & ~is_series)
 
@@ -215,7 +215,10 @@ class _Beta(NamedTuple):
         return (self.complement * self.p - self.z * self.q).normalised()
 
     def kernel(self) -> _Kernel:
-        """The kernel for shapes that have been raised by 1 if they were below it."""
+        """The kernel for shapes that have been raised by 1 if they were below it.
+
+        B(p + 1, q) = B(p, q) p / (p + q) leads back.
+        """
         element, steps = self.element, [(shape < 1).to(FLOAT64) for shape in (self.p, self.q)]
         margin = self.margin() + self.complement * steps[0] - self.z * steps[1]
         margin = margin.normalised().to(element)
@@ -226,12 +229,6 @@ class _Beta(NamedTuple):
         errors = [stirling_error(shape.high, element) for shape in (p, q, s)]
         scale = sqrt(p.high * (q.high / s.high) * (1 / math.tau))
         return _Kernel(scale, first + second, errors[0] + errors[1] - errors[2])
-
-    def lowering(self) -> tuple[Value, Value]:
-        """Two factors of B(raised shapes) / B(p, q), as B(p + 1, q) = B(p, q) p / (p + q)."""
-        s = self.p + self.q
-        first = select(self.p < 1, self.p / s, 1)
-        return first, select(self.q < 1, self.q / select(self.p < 1, s + 1, s), 1)
 
 
 def _beta_curvature(dy: Any, y: Any, a: Any, b: Any, x: Any) -> Any:
@@ -247,8 +244,11 @@ def _beta_density(a: Value, b: Value, x: Value) -> Value:
     for shape, z in ((a, point.z), (b, point.complement)):
         log += z.to(x.type).log() * (1 + (shape < 1).to(FLOAT64))
     power = (-kernel.deviance - kernel.error - log).power()
-    factors = [power.unscaled() * kernel.scale, *point.lowering()]
-    density = scaled_product(factors, power.n).to(x.type)
+    p, q, s = point.p, point.q, point.p + point.q
+    height = kernel.scale * select(p == a.to(FLOAT64), _ONE, 2)  # If the shapes were quartered.
+    factors = [power.unscaled() * height, select(p < 1, p, 1), select(q < 1, q, 1)]
+    divisors = [select(p < 1, s, 1), select(q < 1, select(p < 1, s + 1, s), 1)]
+    density = scaled_product(factors, power.n, divisors).to(x.type)
     limit = select(x == 0, _density_at_end(a, b), select(x == 1, _density_at_end(b, a), 0))
     is_defined = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1)
     return rare(~_is_inside(a, b, x), select(is_defined, limit, math.nan), density)

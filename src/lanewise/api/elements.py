@@ -1,32 +1,30 @@
-"""The body of a `vectorize` kernel: compile the function, and raise what its elements raise."""
+"""The body of a `vectorize` kernel, which compiles the function for its arguments."""
 
 from __future__ import annotations
 
 import functools
-import operator
 from typing import Any
 
 import numpy as np
 
 from lanewise.api.bodies import OfFunction
 from lanewise.api.environment import TracedEnvironment
+from lanewise.api.failures import checked
 from lanewise.api.foreign import call_on_foreign_arrays
 from lanewise.api.kernel import Kernel
 from lanewise.graph.context import number_type
 from lanewise.graph.expr import Expr, number, operand
 from lanewise.ops.definition import Function
-from lanewise.ops.movement import holds
-from lanewise.scalar.compile import Failure, vectorized
+from lanewise.scalar.compile import vectorized
 from lanewise.scalar.errors import Refusal
-from lanewise.scalar.values import Deferred, mapped
 from lanewise.trace import attributes
 from lanewise.trace.arrays import call_on_arrays
 from lanewise.trace.errors import TraceError
-from lanewise.trace.memory import Output
+from lanewise.trace.packages import is_within
 from lanewise.trace.proxy import is_proxy
 from lanewise.trace.spellings import ufunc_keywords
-from lanewise.trace.stand_in import StandIn, new_array
-from lanewise.trace.state import ACTIVE, Arguments, Keywords, Trace, Traceable, untraced
+from lanewise.trace.stand_in import StandIn
+from lanewise.trace.state import ACTIVE, Arguments, Keywords, Trace, Traceable
 from lanewise.trace.tree import leaves
 from lanewise.trace.values import is_number
 from lanewise.trace.varying import Varying
@@ -65,9 +63,14 @@ class OnElements(Traceable):
         return _Definition(self)
 
     def inline(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Any:
+        # An element that is masked, or left out of `x[mask]`, might raise or never finish.
         for x in leaves((args, kwargs)):
             if type(x) is StandIn:
-                x.whole(trace)  # In `f(x[mask])`, the other elements might raise, or never finish.
+                x.whole(trace)
+            elif is_proxy(x) and is_within(x.kind.__module__, ("numpy.ma",)):
+                is_present = trace.call(np.logical_not, trace.call(np.ma.getmaskarray, x))
+                picked = trace.call(np.logical_and, is_present, kwargs.get(_PICKED, True))
+                kwargs = kwargs | {_PICKED: picked}
         return call_on_arrays(trace, self, args, kwargs)
 
 
@@ -87,20 +90,7 @@ def _on_elements(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     except Refusal as refusal:
         trace.refused = TraceError(str(refusal))
         raise trace.refused from None
-    if failures:
-        _check(trace, results, failures)
-    return results
-
-
-def _check(trace: Trace, results: Any, failures: list[Failure]) -> None:
-    is_sound = ~functools.reduce(operator.or_, (failure.where for failure in failures))
-    if any(failure.follows_a_loop for failure in failures) and not trace.library.is_lazy:
-        # The results are stored beside the answer, so that the loop does not run twice.
-        terms = [x.term for x in (*leaves(results), is_sound)]
-        arrays = [new_array(trace, trace.library, term, None) for term in terms]
-        trace.memory.materialise([array.storage for array in arrays])
-    if not holds(is_sound):
-        raise _first_error(trace, failures)
+    return checked(trace, results, failures) if failures else results
 
 
 class _Definition(Function):
@@ -124,32 +114,3 @@ def _argument(value: Any) -> Any:
     if is_proxy(value):
         raise TypeError(f"a function of numbers cannot take this {value.kind.__name__}")
     return value
-
-
-def _first_error(trace: Trace, failures: list[Failure]) -> BaseException:
-    library = trace.library
-
-    def computed(x: Expr) -> np.ndarray[Any, Any]:
-        return library.to_numpy(trace.memory.compute(library, Output(x.term)).value)
-
-    reached = np.stack([computed(failure.where) for failure in failures], axis=-1)
-    *index, which = map(int, np.unravel_index(np.argmax(reached), reached.shape))
-
-    error = mapped(
-        lambda x: computed(x).item(*index) if type(x) is Expr else x, failures[which].error
-    )
-
-    def made(value: Any) -> Any:
-        if type(value) is Deferred:
-            return value.function(*map(made, value.args))
-        if type(value) is tuple:
-            return tuple(map(made, value))
-        if type(value) is dict:
-            return {key: made(item) for key, item in value.items()}
-        return value
-
-    raised = untraced(made, error)
-    exception: BaseException = raised() if isinstance(raised, type) else raised
-    element = f"the element at index {tuple(index)}" if index else "these arguments"
-    exception.add_note(f"Raised for {element}, at\n{failures[which].place}")
-    return exception

@@ -22,10 +22,9 @@ from lanewise.api.kernel import Builtin, Kernel
 from lanewise.api.vectorize import Vectorized
 from lanewise.graph.context import CURRENT, Unsupported
 from lanewise.graph.expr import Expr
-from lanewise.runtime.entries.interpreter import MISSING
 from lanewise.scalar import values
 from lanewise.scalar.errors import Refusal
-from lanewise.trace import attributes, containers, rewriting
+from lanewise.trace import attributes, containers, hooks, rewriting
 from lanewise.trace.effects import name_of
 from lanewise.trace.numpy import special
 from lanewise.trace.numpy.table import SPELLINGS
@@ -56,13 +55,8 @@ class TracedEnvironment:
         namespaces = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
         return self._held(attributes.read_global(self._trace, *namespaces, name))
 
-    def read_cell(self, cell: CellType) -> Any:
-        sources = self._trace.sources
-        if (
-            value := sources.cell(cell) if sources.has_cell(cell) else cell.cell_contents
-        ) is MISSING:
-            raise NameError("a variable of an enclosing function has no value yet")
-        return self._held(value)
+    def read_cell(self, cell: CellType, name: str) -> Any:
+        return self._held(hooks.load_cell(cell, name))
 
     def attribute(self, owner: Any, name: str) -> Any:
         with self._outside():

@@ -163,7 +163,7 @@ class Machine:
     def load_shared(self, name: str) -> None:
         cell = self._call.cells[name]
         if isinstance(cell, CellType):
-            self._stack.append(sequences.adopted(self._environment.read_cell(cell)))
+            self._stack.append(sequences.adopted(self._environment.read_cell(cell, name)))
         else:
             self._stack.append(
                 usable(f"`{name}`", cell[0] if type(cell) is tuple else self._frame[cell])

@@ -10,10 +10,12 @@ import lanewise as lw
 CAPTURED = torch.linspace(0.5, 2, 6, dtype=torch.float64)
 
 
-def assert_alike(function, *args):
+def assert_alike(function, *args, strict=True):
     """The kernel's results, their gradients and its effect on the arguments are the function's."""
     outcomes = []
-    for f in (lw.kernel(function), function):
+    kernel = lw.kernel(function, strict=strict)
+    for f in (function, kernel, kernel):  # The second call runs the trace that the first has kept.
+        torch.manual_seed(0)
         leaves = [x.clone().requires_grad_(x.is_floating_point()) for x in args]
         inputs = [x.clone() for x in leaves]
         results = f(*inputs)
@@ -22,7 +24,7 @@ def assert_alike(function, *args):
         if (loss := sum(losses)).requires_grad:
             loss.backward()
         outcomes.append((results, [x.grad for x in leaves]))
-    assert_close(*outcomes, equal_nan=True)
+    assert_close(outcomes[1:], outcomes[:1] * 2, equal_nan=True)
 
 
 def draw(count, low=-4.0, high=4.0):
@@ -191,8 +193,6 @@ def test_bodies(body):
 
 def test_a_traced_tensor_is_a_tensor():
     assert_alike(lambda x: x * (isinstance(x, torch.Tensor) + torch.is_tensor(x)), *draw(1))
-    with pytest.raises((lw.TraceError, ValueError)):
-        lw.kernel(lambda x: isinstance(x, torch.Tensor) and torch.as_tensor(x))(CAPTURED)
 
 
 class Reversal(torch.autograd.Function):
@@ -206,20 +206,20 @@ def test_out():
     assert out.tolist() == [0, 1, 4]
 
 
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        (lambda x: torch.sort(x), "cannot call torch.sort"),
-        (lambda x: Reversal.apply(x), "autograd.Function"),
-        (lambda x: x.item(), r"cannot use `\.item`"),
-        (lambda x: torch.zeros_like(x, requires_grad=True), "requires_grad"),
-        (lambda x: F.dropout(x), "dropout"),
-        (lambda x: torch.where(x > 0), "indices"),
-        (lambda x: x.to("meta"), "cannot move"),
-        (lambda x: x.unsqueeze_(0), "unsqueeze_"),
-        (lambda x: CAPTURED.add_(x), "captured"),
-    ],
-)
-def test_refusals(body, message):
-    with pytest.raises(lw.TraceError, match=message):
-        lw.kernel(body)(CAPTURED.clone())
+LEFT_TO_PYTORCH = {
+    "sort": lambda x: (torch.sort(x * 2).values.exp(), x.topk(2)[1]),
+    "autograd.Function": lambda x: Reversal.apply(x * 2).sin(),
+    "item": lambda x: x * x.max().item(),
+    "a new leaf": lambda x: x + torch.zeros_like(x, requires_grad=True),
+    "dropout": lambda x: F.dropout(x.exp()) + torch.rand_like(x) + torch.randn(6),
+    "indices": lambda x: torch.where(x > 0),
+    "a shape in place": lambda x: (x * 2).unsqueeze_(0) + 1,
+    "complex": lambda x: torch.fft.fft(x * 2).abs() + 1,
+    "a long product": lambda x: F.linear(x.flatten().sin(), x.flatten().expand(3, -1)).relu(),
+    "lists in place": lambda x: (torch._foreach_mul_([x, x * 2], 3.0), x + 1)[1],
+}
+
+
+@pytest.mark.parametrize("body", LEFT_TO_PYTORCH.values(), ids=LEFT_TO_PYTORCH)
+def test_what_is_left_to_pytorch_stays_in_autograd(body):
+    assert_alike(body, *draw(1), strict=False)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from lanewise.locking import load
 from lanewise.trace.library import Library
 from lanewise.trace.packages import adapter, module_of
@@ -39,7 +41,11 @@ def _proxies(trace: Trace, values: Any) -> Iterator[Proxy]:
             # A list from outside is read whole only if it starts with an array.
             if not trace.sources.held(value):
                 yield from _proxies(trace, value[:_LONGEST_SEARCH])
-            elif value and hasattr(value[0], "__array__") and getattr(value[0], "ndim", 0):
+            elif value and _is_array(value[0]):
                 yield from _proxies(trace, trace.sources.contents(value))
         elif is_proxy(value := trace.sources.adopt(value)):
             yield value
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") and not isinstance(value, np.generic)

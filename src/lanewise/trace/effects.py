@@ -104,6 +104,7 @@ class Effects:
         written: Sequence[Proxy] = (),
         *,
         is_logged: bool = False,
+        knows_writes: bool = False,
         is_ours: bool = False,
     ) -> Any:
         """A pure call writes to the arguments in `written`. `is_ours` keeps it off reports."""
@@ -116,7 +117,7 @@ class Effects:
             trace.assignments.flush()
         proxies = operands.proxies
         trace.count_operation(any(type(x) is not StandIn or x.lengths for x in proxies))
-        if is_logged:
+        if is_logged and not knows_writes:
             written = [x for x in proxies if type(x) is StandIn and x.is_writable]
         targets = [s for x in written for s in x.storages if not s.is_scalar]
         origins = self._origins(proxies)

@@ -155,6 +155,8 @@ def special_method(manager: Any, name: str) -> Callable[..., Any]:
     if class_attribute(kind, name) is None:
         raise TypeError(f"{kind.__name__!r} object does not support the context manager protocol")
     if not trace or kind in SWITCHES:
+        if trace:
+            trace.modes.watch(SWITCHES[kind])
         bound: Callable[..., Any] = getattr(manager, name)
         return bound
     if is_proxy(manager) or not python_method(manager, name):

@@ -69,6 +69,7 @@ class Library(Dialect):
 
     promotion: Promotion = NUMPY_PROMOTION
     array_class: type = np.ndarray
+    views_keep_class = True
     has_scalars = False
     """Whether a 0-d result is an immutable NumPy scalar."""
     is_lazy = False
@@ -77,6 +78,11 @@ class Library(Dialect):
     @cached_property
     def device(self) -> Device:
         return cpu()
+
+    @property
+    def shows_values(self) -> bool:
+        """Whether a trace may compute a check and look at the outcome."""
+        return not self.is_lazy
 
     # Arrays.
 
@@ -102,6 +108,9 @@ class Library(Dialect):
     @abstractmethod
     def from_list(self, numbers: Any) -> Any:
         """Nested lists of numbers, in the library's default types."""
+
+    def shape(self, array: Any) -> Shape:
+        return tuple(array.shape)
 
     def layout(self, array: Any) -> Layout:
         return Layout(*self.describe(array), self.strides(array))

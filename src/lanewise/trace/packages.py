@@ -64,8 +64,16 @@ def is_stateful(function: Any) -> bool:
     """Whether a library's function may read or change more than its arguments."""
     if type(function) is np.ufunc:  # One from `np.frompyfunc` has only a loop that runs Python.
         return all("O" in loop for loop in function.types)
+    if is_within(module_of(function), ("torch",)):  # Its adapter knows.
+        return False
     name = str(getattr(function, "__name__", ""))
     return is_within(module_of(function), _STATEFUL) or name.startswith(_STATEFUL_NAMES)
+
+
+def load_declarations() -> None:
+    """PyTorch's dtypes and switches must be known before a body meets any tensor."""
+    if "torch" in sys.modules:
+        load("lanewise.interop.torch")
 
 
 def is_trusted(module: str) -> bool:

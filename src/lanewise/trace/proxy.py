@@ -179,7 +179,8 @@ class Proxy(Operators):
         raise NotImplementedError
 
     def is_instance(self, trace: Trace, kind: Any) -> bool:
-        if getattr(kind, "_is_protocol", False):
+        is_tensor_type = type(kind).__name__ == "tensortype"  # As `torch.FloatTensor` is.
+        if is_tensor_type or getattr(kind, "_is_protocol", False):
             return bool(trace.effects.call(isinstance, (self, kind), {}, is_ours=True))
         return issubclass(self.kind, kind)
 

@@ -68,12 +68,12 @@ class Segment:
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
     def graph_for(self, arrays: Sequence[Any]) -> Graph:
-        shapes = tuple([tuple(array.shape) for array in arrays])
-        return self.graph if shapes == self.shapes else _resized(self.graph, self.shapes, shapes)
+        shapes = tuple([self.library.shape(array) for array in arrays])
+        return self.graph if shapes == self.shapes else resized(self.graph, self.shapes, shapes)
 
 
 @lru_cache(maxsize=256)
-def _resized(graph: Graph, old: tuple[Shape, ...], new: tuple[Shape, ...]) -> Graph:
+def resized(graph: Graph, old: tuple[Shape, ...], new: tuple[Shape, ...]) -> Graph:
     lengths = dict(zip(sum(old, ()), sum(new, ()), strict=True))
 
     def resized(shape: Shape) -> Shape:

@@ -26,7 +26,7 @@ from lanewise.trace.packages import adapter, is_librarys, is_trusted
 from lanewise.trace.proxy import Proxy
 from lanewise.trace.state import Trace, Traceable
 from lanewise.trace.tape import Held, constant
-from lanewise.trace.values import is_immutable, is_number, is_same, is_singleton
+from lanewise.trace.values import COMPARED_BY_VALUE, is_immutable, is_number, is_same, is_singleton
 from lanewise.trace.varying import Varying
 
 CONTAINERS = (list, dict, set, deque)
@@ -78,7 +78,8 @@ class Sources:
             tape.guard_value(held)
             self._values.update({id(item): [] for item in value if id(item) not in self._values})
             return value
-        if issubclass(kind, tuple) and not getattr(value, "__dict__", None):
+        is_sequence = issubclass(kind, tuple) and kind not in COMPARED_BY_VALUE
+        if is_sequence and not getattr(value, "__dict__", None):
             return self._tuple(held)
         if is_immutable(value):
             tape.guard_value(held)

@@ -82,15 +82,22 @@ def apply(
 ) -> Any:
     """Fuse a call of one of the library's functions, or else leave it to the library."""
     with trace.using(library):
-        if spelling and _is_wanted(trace, spelling, (args, kwargs)):
-            try:
-                return _fixing_lengths(trace, spelling, args, kwargs)
-            except _DECLINED as error:
-                if type(error) is TraceError or _is_someone_elses(error):
-                    raise
+        if (result := attempt(trace, spelling, args, kwargs)) is not NotImplemented:
+            return result
         if hasattr(function, "__code__") and not is_librarys(function):
             return trace.step_into(function, args, kwargs)
         return trace.effects.call(function, args, kwargs, written_by(function, args, kwargs))
+
+
+def attempt(trace: Trace, spelling: Spelling | None, args: Arguments, kwargs: Keywords) -> Any:
+    """The call's result in terms, or `NotImplemented`."""
+    if spelling and _is_wanted(trace, spelling, (args, kwargs)):
+        try:
+            return _fixing_lengths(trace, spelling, args, kwargs)
+        except _DECLINED as error:
+            if type(error) is TraceError or _is_someone_elses(error):
+                raise
+    return NotImplemented
 
 
 def _fixing_lengths(trace: Trace, spelling: Spelling, args: Arguments, kwargs: Keywords) -> Any:

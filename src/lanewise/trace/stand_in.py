@@ -71,6 +71,7 @@ class StandIn(Proxy):
         if self.storage.is_scalar:
             return float if self.is_weak else self.element.dtype.type
         is_own = self.storage.is_callers and self.storage.real
+        is_own = is_own and (self.dialect.views_keep_class or not self.moves)
         return type(self.storage.real.value) if is_own else self.storage.library.array_class  # type: ignore[union-attr]
 
     @property

@@ -26,7 +26,7 @@ from lanewise.trace.memory import Memory, Output
 from lanewise.trace.modes import FLOAT_ERRORS
 from lanewise.trace.numpy import NUMPY
 from lanewise.trace.operands import NotPlain, Operands
-from lanewise.trace.packages import is_trusted, module_of
+from lanewise.trace.packages import is_trusted, load_declarations, module_of
 from lanewise.trace.proxy import Need, is_proxy
 from lanewise.trace.sources import History, Sources
 from lanewise.trace.stand_in import StandIn, new_array, order_of
@@ -57,6 +57,7 @@ class Body:
 class Tracer(Trace):
     def __init__(self, name: str, history: History, log: Log) -> None:
         super().__init__(name)
+        load_declarations()
         self.host = self.library = NUMPY
         self.sources, self.memory = Sources(self, history), Memory(self)
         self.effects, self.assignments = Effects(self, log), Assignments(self)
@@ -207,7 +208,7 @@ class Tracer(Trace):
         return self.memory.constant_leaf(self.library, self.library.from_list(value))
 
     def holds(self, condition: Term) -> bool:
-        if self.library.is_lazy:
+        if not self.library.shows_values:
             raise Unsupported
         held = self.memory.compute(self.library, Output(condition, (), self.library.has_scalars))
         if not self.library.has_scalars:
@@ -217,7 +218,7 @@ class Tracer(Trace):
 
     def require(self, holds: Term | bool, value: Any, complaint: Callable[[str], str]) -> None:
         library = self.library
-        if holds is True or not self.is_direct or library.is_lazy or library.device is not cpu():
+        if holds is True or not (self.is_direct and library.shows_values and library.device is cpu()):
             return
         if holds is False:
             raise ValueError(f"{self.name}: {complaint(str(value))}")

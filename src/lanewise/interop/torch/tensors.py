@@ -2,142 +2,166 @@
 
 from __future__ import annotations
 
-import dis
-import sys
-from collections.abc import Sequence
-from functools import cache, lru_cache
-from types import CodeType
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lanewise.calls.library import Library
-from lanewise.calls.tree import leaves
-from lanewise.interop.torch_launch import Launch, allocator, starter, torch_dtype
-from lanewise.schedule.layout import Layout, Strides
-from lanewise.schedule.plan import Targets
-from lanewise.trace.errors import refusal
-from lanewise.trace.graph import Graph
+from lanewise.graph.context import Unsupported, number_type
+from lanewise.graph.expr import Expr
+from lanewise.graph.graph import Graph
 from lanewise.graph.indexing import Shape
-from lanewise.trace.tracer import Tracer
-from lanewise.types.element import ElementType, element_type, signed
-from lanewise.types.promotion import TorchPromotion
+from lanewise.graph.terms import Term
+from lanewise.interop.torch import autograd, calls, history, launch, state
+from lanewise.interop.torch.memory import DTYPES, ELEMENTS, concrete, is_virtual
+from lanewise.interop.torch.spellings import products
+from lanewise.interop.torch.spellings.table import as_element
+from lanewise.locking import load
+from lanewise.passes.program import Program
+from lanewise.schedule.layout import Layout, Strides
+from lanewise.schedule.plan import Plan
+from lanewise.trace.library import Library
+from lanewise.trace.segment import Segment
+from lanewise.trace.state import ACTIVE, Arguments, Keywords, Trace
+from lanewise.trace.tape import Held, Tape, constant
+from lanewise.types.element import ElementType, signed
+from lanewise.types.promotion import PYTHON_TYPES, Promotion, TorchPromotion
 
-# The modules in which `torch.autograd.Function.apply` looks at its arguments.
-_FUNCTION_APPLY = ("torch.autograd.function", "torch._functorch.utils")
-_element_of = cache(element_type)
-_promotion = cache(TorchPromotion)
+_NOWHERE = 1
+"""The address of every tensor of a transform's. They may share memory, so they all seem to."""
+
+_promotion = cache(lambda dtype: TorchPromotion(ELEMENTS[dtype]))
 
 
 class Tensors(Library):
-    spellings = "lanewise.interop.torch_spellings"
+    array_class = Tensor
+    views_keep_class = False
 
-    def __init__(self, place: torch.device, default_dtype: torch.dtype) -> None:
-        self.place, self._is_cpu = place, place.type == "cpu"
-        self.promotion = _promotion(element_type(default_dtype))
+    def __init__(self, place: torch.device) -> None:
+        self.place = place
+        self.priority = 10 if place.type == "cpu" else 11
         if place.type == "cuda":
-            from lanewise.runtime.cuda import cuda_device
-
-            self.device = cuda_device(place.index)
-        elif not self._is_cpu:
-            raise TypeError(f"got a tensor on {place}, but takes CPU and CUDA tensors")
+            self.device = load("lanewise.runtime.cuda").cuda_device(place.index)
 
     @property
-    def array_class(self) -> type:  # type: ignore[override]
-        """A tracer is a tensor only to Python's `isinstance`: C++ would go on to read its data."""
-        asker = sys._getframe(2)
-        if asker.f_globals.get("__name__") in _FUNCTION_APPLY:
-            raise refusal(
-                "a kernel cannot call a torch.autograd.Function",
-                "Call it outside, or steer the gradient with `lanewise.straight_through`.",
-            )
-        return Tensor if asker.f_lasti in _isinstance_calls(asker.f_code) else Tracer
+    def promotion(self) -> Promotion:  # type: ignore[override]
+        return _promotion(torch.get_default_dtype())
 
-    def owns(self, value: Any) -> bool:
-        return isinstance(value, Tensor)
+    @property
+    def shows_values(self) -> bool:
+        return not state.is_transforming()
 
-    def adopt(self, value: Any) -> Tensor:
-        tensor = value if isinstance(value, Tensor) else _as_tensor(value)
-        if tensor.device != self.place and (tensor.ndim or not tensor.is_cpu):
-            raise ValueError(
-                f"got arrays on {self.place} and {tensor.device}, but takes them all on one device"
-            )
-        return tensor
+    # Arrays.
 
     def describe(self, array: Tensor) -> tuple[ElementType, Shape]:
-        if array.layout is not torch.strided or array.is_nested:
-            raise TypeError("got a sparse or nested tensor, but takes dense ones")
-        if type(array).__torch_dispatch__ is not Tensor.__torch_dispatch__:
-            raise TypeError(f"got a {type(array).__name__}, but takes tensors that own their data")
-        return _element_of(array.dtype), tuple(array.shape)
+        return ELEMENTS[array.dtype], concrete(array.shape)
+
+    def shape(self, array: Tensor) -> Shape:
+        return concrete(array.shape)
 
     def strides(self, array: Tensor) -> Strides:
         itemsize = array.itemsize
-        return tuple([stride * itemsize for stride in array.stride()])
+        return tuple([stride * itemsize for stride in concrete(array.stride())])
 
     def address(self, array: Tensor) -> int:
-        return array.data_ptr()
+        return _NOWHERE if is_virtual(array) else array.data_ptr()
 
-    def allocate(self, layout: Layout) -> Tensor:
-        return allocator(layout, self.place)()
+    def allocate(self, layout: Layout) -> Any:
+        return launch.allocate(Tape(), layout, self.place).value
 
     def copy(self, array: Tensor) -> Tensor:
         return array.clone()
 
     def to_numpy(self, array: Tensor) -> np.ndarray[Any, Any]:
-        element = _element_of(array.dtype)
-        bits = array.detach().cpu().resolve_neg().view(torch_dtype(signed(element.bits)))
-        return bits.numpy().view(element.dtype)
+        element = ELEMENTS[array.dtype]
+        return array.detach().cpu().view(DTYPES[signed(element.bits)]).numpy().view(element.dtype)
 
-    def launch(self, executable: Any, scalars: bytes, buffers: Sequence[Any]) -> None:
-        addresses = [0 if type(buffer) is int else buffer.data_ptr() for buffer in buffers]
-        starter(executable, self.place, self.device)(scalars, addresses)
+    def from_list(self, numbers: Any) -> Tensor:
+        return torch.tensor(numbers, device=self.place)
 
-    def prepared(self, graph: Graph, tensors: Sequence[Tensor], targets: Targets) -> Launch:
-        plan = self.plan(graph, tensors, targets)
-        self._check_targets(plan, tensors, targets)
-        start = starter(plan.executable, self.place, self.device)
-        return Launch(plan, len(tensors), len(targets), self.place, start)
+    # Tracing.
 
-    def plain(self, tensor: Tensor) -> Tensor:
-        """The tensor, or a copy if it is lazy, a sparse gradient, or a CPU scalar beside a GPU."""
-        try:
-            has_memory = tensor.data_ptr() or not tensor.numel()
-        except RuntimeError:
-            has_memory = False
-        if has_memory and tensor.is_cpu is self._is_cpu and not tensor.is_neg():
-            return tensor
-        if tensor.layout is not torch.strided:
-            return tensor.to_dense()
-        if tensor.is_neg() or tensor._is_zerotensor() or tensor.device != self.place:
-            return tensor.to(self.place, copy=True)
-        raise TypeError(
-            "a tensor has no memory of its own: its storage was freed, or it belongs to a "
-            "torch.func transform, for which `lanewise.grad` and broadcasting stand in"
+    def apply(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        return calls.apply(trace, self, function, args, kwargs)
+
+    def record(self, term: Term) -> Term:
+        return history.cut_off(term) if _is_hidden(term) else term
+
+    def overwrite(self, old: Term, new: Term) -> Term:
+        """Under `no_grad`, a tensor gets a new value and keeps its history."""
+        return history.with_history_of(old, new) if _is_hidden(old) else self.record(new)
+
+    def differentiating(self) -> AbstractContextManager[Any]:
+        """Within `grad` and `backward`, only a `no_grad` in their own function blocks."""
+        return torch.enable_grad()
+
+    def derivative(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        return products.derivative(function, args, kwargs)
+
+    def as_element(self, trace: Trace, value: Any, element: ElementType) -> Expr:
+        if number_type(value) not in PYTHON_TYPES:
+            raise Unsupported
+        return as_element(value, element)
+
+    def einsum(self, trace: Trace, subscripts: str, arrays: Sequence[Any]) -> Any:
+        widest = DTYPES[max((x.element for x in arrays), key=lambda element: element.bits)]
+        return trace.call(torch.einsum, subscripts, *(x.to(widest) for x in arrays))
+
+    def scatter_add(self, size: int, index: Any, values: Any) -> Any:
+        index, values = (x.reshape(-1) for x in torch.broadcast_tensors(index, values))
+        zeros, index = values.new_zeros(size), index.clamp(0, size - 1)
+        # Each of these adds in a fixed order on one of the devices.
+        if self.place.type == "cpu":
+            return zeros.index_add(0, index, values)
+        return zeros.index_put((index,), values, accumulate=True)
+
+    # Running.
+
+    def launch(self, executable: Any, scalars: bytes, addresses: Sequence[int]) -> None:
+        raise TypeError("tensors are launched by `evaluate`, which keeps their history")
+
+    def program(self, graph: Graph, arrays: Sequence[Any]) -> Program:
+        return super().program(history.without_history(graph), arrays)
+
+    def plan(self, graph: Graph, arrays: Sequence[Any]) -> Plan:
+        return super().plan(history.without_history(graph), arrays)
+
+    def evaluate(self, graph: Graph, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+        given = list(map(constant, arrays)), list(map(constant, numbers))
+        return [each.value for each in autograd.evaluate(Tape(), self, graph, *given)]
+
+    def runner(self, segment: Segment) -> Callable[..., Any]:
+        return launch.replayed(len(segment.shapes), partial(_run, segment))
+
+
+library_on = cache(Tensors)
+
+
+def _run(segment: Segment, tape: Tape, operands: list[Held]) -> Held:
+    """`Segment.__call__`, on a tape."""
+    arrays, given = operands[: len(segment.shapes)], iter(operands[len(segment.shapes) :])
+    numbers = [next(given) if number is None else constant(number) for number in segment.numbers]
+    graph = segment.graph_for([each.value for each in arrays])
+    outputs = autograd.evaluate(tape, segment.library, graph, arrays, numbers)
+    if len(outputs) > 1:
+        return launch.as_tuple(tape, outputs)
+    return outputs[0] if outputs else constant(None)
+
+
+def _is_hidden(term: Term) -> bool:
+    """Whether autograd is off, and would else track the term."""
+    if torch.is_grad_enabled() or not history.is_tracked(term):
+        return False
+    if not state.is_forward_mode():
+        return True
+    trace = ACTIVE.get()
+    if trace and trace.modes.changed():
+        raise trace.refusal(
+            "in forward mode, a kernel cannot turn autograd off in its body",
+            "Use `detach`, which blocks both modes.",
         )
-
-
-@lru_cache(maxsize=256)
-def _isinstance_calls(code: CodeType) -> set[int]:
-    """The offsets of the instructions that call `isinstance`. A call starts where its name does."""
-    placed = [
-        (each, (each.positions.lineno, each.positions.col_offset))
-        for each in dis.get_instructions(code)
-        if each.positions and each.positions.col_offset is not None
-    ]
-    starts = {start for each, start in placed if each.argval == "isinstance"}
-    return {each.offset for each, start in placed if "CALL" in each.opname and start in starts}
-
-
-def _as_tensor(value: Any) -> Tensor:
-    """A NumPy array, or a list, which has PyTorch's default types."""
-    if isinstance(value, list | tuple):
-        if any(isinstance(leaf, Tensor) for leaf in leaves(value)):
-            raise TypeError("got a list of tensors, but takes one tensor: `torch.stack` them first")
-        return torch.tensor(value, device="cpu")
-    array = np.asarray(value)
-    element = element_type(array.dtype)
-    array = np.require(array, element.dtype, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
-    return torch.from_numpy(array.view(signed(element.bits).dtype)).view(torch_dtype(element))
+    return False

@@ -1,6 +1,18 @@
-"""PyTorch's functions and tensor methods on traced arrays."""
+"""PyTorch's functions and tensor methods in terms."""
 
-from lanewise.interop.torch_spellings import elementwise, functional, losses, reductions, tensors
-from lanewise.interop.torch_spellings.table import attribute, function
+# The modules are imported for the spellings that they declare.
+from lanewise.interop.torch.spellings import (  # noqa: F401
+    activations,
+    elementwise,
+    joining,
+    losses,
+    norms,
+    products,
+    reductions,
+    special,
+    tensors,
+    views,
+)
+from lanewise.interop.torch.spellings.table import SPELLINGS
 
-__all__ = ["attribute", "elementwise", "function", "functional", "losses", "reductions", "tensors"]
+__all__ = ["SPELLINGS"]

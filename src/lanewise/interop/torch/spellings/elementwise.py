@@ -1,24 +1,23 @@
-"""PyTorch's element-wise functions."""
+"""PyTorch's element-wise functions, and Python's operators."""
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-import lanewise as lw
-from lanewise.interop.numpy_spellings import elementwise as numpy
-from lanewise.interop.numpy_spellings.table import unsupported
-from lanewise.interop.torch_spellings.table import FUNCTIONS, as_element, in_place, spells, traced
-from lanewise.ops.definition import BUILTINS, operand
-from lanewise.trace.errors import refusal
-from lanewise.trace.tracer import Tracer
-from lanewise.trace.varying import number_type
-from lanewise.types.promotion import PYTHON_TYPES
+from lanewise import ops
+from lanewise.graph.context import Unsupported, current, number_type
+from lanewise.graph.expr import Expr, operand_type
+from lanewise.interop.torch.spellings.table import as_element, is_number, numpys, spell, spells
+from lanewise.ops import movement
+from lanewise.ops.definition import FUNCTIONS
+from lanewise.trace.proxy import ARITHMETIC, COMPARISONS
 
 # Each entry is our name, and then any others that PyTorch has for it.
 _UNARY = (
@@ -28,62 +27,62 @@ _UNARY = (
     "isnan, isinf, isfinite, signbit, logical_not, bitwise_invert bitwise_not"
 )
 _BINARY = (
-    "multiply mul, divide true_divide, floor_divide, fmod, remainder, copysign, minimum, maximum, "
-    "atan2 arctan2, hypot, logaddexp, xlogy, not_equal ne, less lt, less_equal le, greater gt, "
-    "greater_equal ge, logical_and, logical_or, logical_xor, bitwise_and, bitwise_or, bitwise_xor, "
-    "bitwise_left_shift, bitwise_right_shift"
+    "multiply mul, true_divide, copysign, minimum, maximum, atan2 arctan2, hypot, logaddexp, xlogy, "
+    "not_equal ne, less lt, less_equal le, greater gt, greater_equal ge, logical_and, logical_or, "
+    "logical_xor, bitwise_and, bitwise_or, bitwise_xor, bitwise_left_shift, bitwise_right_shift, "
+    "nextafter"
 )
-_OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift eq ne lt le gt ge"
 
 
 def _unary(ours: Callable[..., Any], *names: str) -> None:
-    def unary(input: Any) -> Any:
-        return ours(operand(input))
-
-    unary.__name__ = names[0]
-    spells(*names)(unary)
+    spells(*names)(lambda input: ours(input))
 
 
 def _binary(ours: Callable[..., Any], *names: str) -> None:
-    def binary(input: Any, other: Any) -> Any:
-        return ours(traced(input), traced(other))
-
-    binary.__name__ = names[0]
-    spells(*names)(binary)
+    spells(*names)(lambda input, other: ours(input, other))
 
 
-def _operator(name: str) -> None:
-    """A captured tensor's operator, whose other operand is traced."""
-    apply = getattr(operator, f"__{name}__")
-
-    def plain(input: Tensor, other: Tracer) -> Any:
-        return apply(operand(input), other)
-
-    for method, translation in ((f"__{name}__", plain), (f"__i{name}__", in_place(plain))):
-        if hasattr(Tensor, method):
-            FUNCTIONS[getattr(Tensor, method)] = translation
+def _dividing(ours: Callable[..., Any], a: Any, b: Any) -> Any:
+    """On the CPU, PyTorch raises an error for an integer that is divided by 0."""
+    is_float = any(operand_type(x).element.is_float for x in (a, b))
+    if not is_float and current().library.place.type == "cpu":  # type: ignore[attr-defined]
+        if not (b != 0 if is_number(b) else movement.holds(b != 0)):
+            raise Unsupported
+    return ours(a, b)
 
 
-for _name in _OPERATORS.split():
-    _operator(_name)
+def _comparing(ours: Callable[..., Any], a: Any, b: Any) -> Any:
+    """PyTorch wraps a Python integer that is out of the tensor's range, where we compare exactly."""
+    for x, other in ((a, b), (b, a)):
+        if number_type(x) is int and other.type.is_integer:
+            as_element(x, other.type)
+    return ours(a, b)
+
+
 for _declare, _entries in ((_unary, _UNARY), (_binary, _BINARY)):
     for _names in map(str.split, _entries.split(",")):
-        _declare(BUILTINS[_names[0]], *_names)
-_unary(numpy.radians, "deg2rad")
-_unary(numpy.degrees, "rad2deg")
-_unary(numpy.isposinf, "isposinf")
-_unary(numpy.isneginf, "isneginf")
-_unary(numpy.sinc, "sinc")
-_unary(lambda x: x - lw.trunc(x), "frac")
+        _ours: Any = FUNCTIONS[_names[0]]
+        _declare(partial(_comparing, _ours) if _names[-1] in COMPARISONS else _ours, *_names)
+for _name in ("deg2rad", "rad2deg", "isposinf", "isneginf"):
+    _unary(numpys(getattr(np, _name)), _name)
+for _name in ("floor_divide", "fmod", "remainder"):
+    _binary(partial(_dividing, FUNCTIONS[_name]), _name)
+_unary(lambda x: x - ops.trunc(x), "frac")
 _unary(lambda x: 1 / x, "reciprocal")
-_unary(lambda x: lw.where(lw.isnan(x), 0, lw.sign(x)), "sign", "sgn")
-_unary(lambda x: lw.erfc(x * -math.sqrt(0.5)) / 2, "ndtr")
-_binary(lw.equal, "eq")
-_binary(numpy.fmax, "fmax")
-_binary(numpy.fmin, "fmin")
-_binary(numpy.float_power, "float_power")
-_binary(numpy.logaddexp2, "logaddexp2")
-_binary(lambda x, at_zero: lw.where(x == 0, at_zero, (x > 0).to(x.type)), "heaviside")
+_unary(lambda x: ops.where(ops.isnan(x), 0, ops.sign(x)), "sign", "sgn")
+_binary(partial(_comparing, ops.equal), "eq")
+_binary(lambda a, b: ops.where((a >= b) | ops.isnan(b), a, b), "fmax")
+_binary(lambda a, b: ops.where((a <= b) | ops.isnan(b), a, b), "fmin")
+_binary(numpys(np.float_power), "float_power")
+_binary(lambda x, at_zero: ops.where(x == 0, at_zero, (x > 0).to(x.type)), "heaviside")
+
+for _name in (*ARITHMETIC, *COMPARISONS, "neg", "pos", "abs", "invert"):
+    _ours = _operator = getattr(operator, f"__{_name}__")
+    if _name in ("floordiv", "mod", *COMPARISONS):
+        _ours = partial(_comparing if _name in COMPARISONS else _dividing, _operator)
+    if _name != "matmul":
+        spell(_operator, _ours)
+spell(abs, abs)
 
 
 def _scaled(factor: Any, x: Any) -> Any:
@@ -92,61 +91,74 @@ def _scaled(factor: Any, x: Any) -> Any:
 
 @spells("add")
 def add(input: Any, other: Any, *, alpha: Any = 1) -> Any:
-    return lw.add.apply(input, _scaled(alpha, traced(other)))
+    return ops.add(input, _scaled(alpha, other))
 
 
 @spells("sub", "subtract")
 def sub(input: Any, other: Any, *, alpha: Any = 1) -> Any:
-    return lw.subtract.apply(input, _scaled(alpha, traced(other)))
+    return ops.subtract(input, _scaled(alpha, other))
+
+
+@spells("rsub")
+def rsub(input: Any, other: Any, *, alpha: Any = 1) -> Any:
+    return sub(other, input, alpha=alpha)
 
 
 @spells("div", "divide")
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
-        return lw.divide.apply(input, other)
+        return ops.divide(input, other)
     if rounding_mode == "floor":
-        return lw.floor_divide.apply(input, other)
-    if rounding_mode != "trunc":
-        raise unsupported("div", "rounding_mode", rounding_mode)
-    rest = lw.fmod.apply(input, other)
+        return _dividing(ops.floor_divide, input, other)
+    rest = _dividing(ops.fmod, input, other)
     if rest.type.is_float:
-        return lw.trunc(lw.cast(lw.divide.apply(input, other), rest.type))
+        return ops.trunc(ops.cast(ops.divide(input, other), rest.type))
     return (input - rest) // other
 
 
 @spells("pow")
 def pow(input: Any, exponent: Any) -> Any:
-    return traced(input) ** traced(exponent)
+    """PyTorch multiplies for these exponents too."""
+    if is_number(exponent) and input.type.is_float:
+        if exponent == 3:
+            return input * input * input
+        if exponent == -0.5:
+            return ops.rsqrt(input)
+        if exponent == -2:
+            return 1 / (input * input)
+    return input**exponent
+
+
+spell(operator.pow, pow)
 
 
 @spells("addcmul")
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
-    return input + _scaled(value, operand(tensor1)) * tensor2
+    return input + _scaled(value, tensor1) * tensor2
 
 
 @spells("addcdiv")
 def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
-    return input + _scaled(value, operand(tensor1)) / tensor2
+    return input + _scaled(value, tensor1) / tensor2
 
 
 @spells("lerp")
 def lerp(input: Any, end: Any, weight: Any) -> Any:
     """From the nearer end, so that a weight of 0 or 1 gives that end exactly."""
-    span = operand(end) - input
-    if number_type(weight) in PYTHON_TYPES:
+    span = end - input
+    if is_number(weight):
         return input + weight * span if abs(weight) < 0.5 else end - span * (1 - weight)
-    weight = operand(weight)
-    return lw.where(abs(weight) < 0.5, input + weight * span, end - span * (1 - weight))
+    return ops.where(abs(weight) < 0.5, input + weight * span, end - span * (1 - weight))
 
 
 @spells("round")
 def round(input: Any, *, decimals: int = 0) -> Any:
-    return numpy.round(input, decimals)
+    return numpys(np.round)(input, decimals)
 
 
 @spells("clamp", "clip")
 def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
-    return lw.clip(operand(input), min, max)
+    return ops.clip(input, min, max)
 
 
 @spells("clamp_min")
@@ -160,13 +172,8 @@ def clamp_max(input: Any, max: Any) -> Any:
 
 
 @spells("where", of=(torch,))
-def where(condition: Any, input: Any = None, other: Any = None) -> Any:
-    if input is None or other is None:
-        raise refusal(
-            "a kernel cannot find the indices at which a condition holds",
-            "Use the condition itself, as in `torch.where(mask, a, b)`.",
-        )
-    return lw.where(operand(condition), input, other)
+def where(condition: Any, input: Any, other: Any) -> Any:
+    return ops.where(condition, input, other)
 
 
 @spells("where", of=(Tensor,))
@@ -175,25 +182,17 @@ def where_else(input: Any, condition: Any, other: Any) -> Any:
 
 
 @spells("masked_fill")
-def masked_fill(input: Any, mask: Any, value: Any) -> Any:
-    x = operand(input)
-    return lw.where(mask, as_element(value, x.type), x)
+def masked_fill(input: Expr, mask: Any, value: Any) -> Any:
+    return ops.where(mask, as_element(value, input.type), input)
 
 
 @spells("nan_to_num")
 def nan_to_num(input: Any, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Any:
-    return numpy.nan_to_num(input, True, 0.0 if nan is None else nan, posinf, neginf)
+    return numpys(np.nan_to_num)(input, True, 0.0 if nan is None else nan, posinf, neginf)
 
 
 @spells("isclose")
 def isclose(
     input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Any:
-    return numpy.isclose(input, other, rtol, atol, equal_nan)
-
-
-@spells("logit")
-def logit(input: Any, eps: float | None = None) -> Any:
-    x = operand(input) if eps is None else clamp(input, eps, 1 - eps)
-    # The quotient is the more accurate value, and the difference has the better gradient.
-    return lw.straight_through(lw.log(x / (1 - x)), lw.log(x) - lw.log1p(-x))
+    return numpys(np.isclose)(input, other, rtol, atol, equal_nan)

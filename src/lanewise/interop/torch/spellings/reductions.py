@@ -1,41 +1,38 @@
-"""PyTorch's reductions and scans."""
+"""PyTorch's reductions and scans. One of `x[mask]` gets x, and the mask as `selected`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-import lanewise as lw
-from lanewise.interop.numpy_spellings import reductions as numpy
-from lanewise.interop.numpy_spellings.table import unsupported
-from lanewise.interop.torch_spellings.table import spells
-from lanewise.ops.definition import operand
+from lanewise import ops
+from lanewise.graph.context import Unsupported
+from lanewise.graph.expr import Expr
+from lanewise.interop.torch.memory import ELEMENTS
+from lanewise.interop.torch.spellings.table import numpys, spells
 from lanewise.ops.reductions.folding import axis_of, positions
 from lanewise.ops.reductions.sums import root_of_squares
-from lanewise.trace.tracer import Tracer
-from lanewise.types.element import INT64, UINT8, element_type
+from lanewise.types.element import INT64, UINT8
 
 
-class Extremes(NamedTuple):
-    values: Any
-    indices: Any
-
-
-def _axes(x: Tracer, dim: Any) -> Any:
+def _axes(x: Expr, dim: Any) -> Any:
     """To PyTorch an empty `dim` means every axis, and a 0-d tensor has an axis 0."""
-    return None if dim in ((), []) or (not x.ndim and dim in (0, -1)) else dim
+    if dim in ((), []) or (not x.ndim and dim in (0, -1)):
+        return None
+    return tuple(dim) if isinstance(dim, list | tuple) else dim
 
 
-def _as(x: Tracer, dtype: Any) -> Tracer:
-    return x if dtype is None else x.to(element_type(dtype))
+def _as(x: Expr, dtype: Any) -> Expr:
+    return x if dtype is None else x.to(ELEMENTS[dtype])
 
 
-def _accumulated(ours: Callable[..., Tracer], x: Tracer, dtype: Any) -> Tracer:
+def _accumulated(ours: Callable[..., Expr], x: Expr, dtype: Any) -> Expr:
     """Integers of any kind are summed as int64, unless `dtype` says otherwise."""
     x = _as(x, dtype)
     return _as(ours(x if x.type.is_float else x.to(INT64)), dtype)
@@ -43,127 +40,154 @@ def _accumulated(ours: Callable[..., Tracer], x: Tracer, dtype: Any) -> Tracer:
 
 def _plain(ours: Callable[..., Any], name: str) -> None:
     @spells(name)
-    def reduction(input: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
+    def reduction(input: Expr, dim: Any = None, keepdim: bool = False) -> Any:
         return ours(input, _axes(input, dim), keepdims=keepdim)
 
 
 def _truth(ours: Callable[..., Any], name: str) -> None:
-    @spells(name)
-    def truth(input: Tracer, dim: Any = None, keepdim: bool = False) -> Any:
-        result = ours(input, dim if input.ndim else None, keepdims=keepdim)
+    @spells(name, takes_mask=True)
+    def truth(input: Expr, dim: Any = None, keepdim: bool = False, *, selected: Any = None) -> Any:
+        result = ours(input, dim if input.ndim else None, keepdims=keepdim, selected=selected)
         return result.to(UINT8) if input.type is UINT8 else result
 
 
 def _extreme(
     name: str, whole: Callable[..., Any], place: Callable[..., Any], pair: Callable[..., Any]
 ) -> None:
-    @spells(name)
-    def extreme(input: Any, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
-        x = operand(input)
-        if other is not None or isinstance(dim, Tracer | Tensor):
+    @spells(name, takes_mask=True)
+    def extreme(
+        input: Any,
+        dim: Any = None,
+        keepdim: bool = False,
+        *,
+        other: Any = None,
+        selected: Any = None,
+    ) -> Any:
+        x = input
+        if selected is not None and (dim is not None or other is not None):
+            raise Unsupported
+        if other is not None or isinstance(dim, Expr):
             return pair(x, dim if other is None else other)
         if dim is None:
-            return whole(x)
+            return numpys(getattr(np, name))(x, selected=selected)
         # The gradient goes to the one element that `indices` names, where `amax` shares it out.
         axis = axis_of(name, x, dim)
         is_named = positions(x, (axis,)) == place(x, axis, keepdims=True)
         values = whole(x, axis, keepdims=keepdim)
         if x.type.is_float:
-            named = lw.sum(lw.where(is_named, x, 0), axis, keepdims=keepdim)
-            values = lw.straight_through(values, named)
-        return Extremes(values, place(x, axis, keepdims=keepdim))
+            named = ops.sum(ops.where(is_named, x, 0), axis, keepdims=keepdim)
+            values = ops.straight_through(values, named)
+        return values, place(x, axis, keepdims=keepdim)
 
 
-def _spread(ours: Callable[..., Any], name: str) -> None:
-    @spells(name)
-    def spread(
-        input: Tracer,
-        dim: Any = None,
-        unbiased: bool = True,
-        keepdim: bool = False,
-        *,
-        correction: float | None = None,
-    ) -> Any:
-        if type(dim) is bool:
-            dim, unbiased = None, dim
-        lost = int(unbiased) if correction is None else correction
-        return ours(input, _axes(input, dim), ddof=lost, keepdims=keepdim)
+def _variance(
+    ours: Callable[..., Any],
+    input: Expr,
+    dim: Any = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Any:
+    if type(dim) is bool:
+        dim, unbiased = None, dim
+    lost = int(unbiased) if correction is None else correction
+    return ours(input, _axes(input, dim), ddof=lost, keepdims=keepdim)
 
 
 def _normalised(ours: Callable[..., Any], name: str) -> None:
-    @spells(name, of=(torch, Tensor, torch.special, functional))
-    def normalised(input: Tracer, dim: Any, dtype: Any = None, _stacklevel: int = 0) -> Any:
-        if dim is None:
-            raise unsupported(name, "dim", None)
+    @spells(name)
+    def normalised(input: Expr, dim: int, dtype: Any = None) -> Any:
         return ours(_as(input, dtype), _axes(input, dim))
 
 
-_plain(lw.max, "amax")
-_plain(lw.min, "amin")
-_plain(lw.argmax, "argmax")
-_plain(lw.argmin, "argmin")
-_plain(lw.logsumexp, "logsumexp")
-_truth(lw.any, "any")
-_truth(lw.all, "all")
-_extreme("max", lw.max, lw.argmax, lw.maximum)
-_extreme("min", lw.min, lw.argmin, lw.minimum)
-_spread(lw.var, "var")
-_spread(lw.std, "std")
-_normalised(lw.softmax, "softmax")
-_normalised(lw.log_softmax, "log_softmax")
+_plain(ops.max, "amax")
+_plain(ops.min, "amin")
+_plain(ops.argmax, "argmax")
+_plain(ops.argmin, "argmin")
+_plain(ops.logsumexp, "logsumexp")
+_truth(numpys(np.any), "any")
+_truth(numpys(np.all), "all")
+_extreme("max", ops.max, ops.argmax, ops.maximum)
+_extreme("min", ops.min, ops.argmin, ops.minimum)
+spells("var")(partial(_variance, ops.var))
+spells("std")(partial(_variance, ops.std))
+_normalised(ops.softmax, "softmax")
+_normalised(ops.log_softmax, "log_softmax")
 
 
-@spells("sum")
-def sum(input: Tracer, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return _accumulated(lambda x: numpy.sum(x, _axes(x, dim), keepdims=keepdim), input, dtype)
+@spells("sum", takes_mask=True)
+def sum(
+    input: Expr, dim: Any = None, keepdim: bool = False, *, dtype: Any = None, selected: Any = None
+) -> Any:
+    total = partial(numpys(np.sum), axis=_axes(input, dim), keepdims=keepdim, selected=selected)
+    return _accumulated(total, input, dtype)
 
 
-@spells("mean")
-def mean(input: Tracer, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return numpy.mean(_as(input, dtype), _axes(input, dim), keepdims=keepdim)
+@spells("nansum")
+def nansum(input: Expr, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    return sum(ops.where(ops.isnan(input), False, input), dim, keepdim, dtype=dtype)
+
+
+@spells("mean", takes_mask=True)
+def mean(
+    input: Expr, dim: Any = None, keepdim: bool = False, *, dtype: Any = None, selected: Any = None
+) -> Any:
+    x = _as(input, dtype)
+    return numpys(np.mean)(x, _axes(x, dim), keepdims=keepdim, selected=selected)
+
+
+@spells("prod")
+def prod(input: Expr, dim: Any = None, keepdim: bool = False) -> Any:
+    return numpys(np.prod)(input, dim, keepdims=keepdim)
+
+
+@spells("count_nonzero")
+def count_nonzero(input: Expr, dim: Any = None) -> Any:
+    return sum(input != 0, dim)
+
+
+@spells("var_mean")
+def var_mean(input: Expr, dim: Any = None, *, keepdim: bool = False, **named: Any) -> Any:
+    return _variance(ops.var, input, dim, keepdim=keepdim, **named), mean(input, dim, keepdim)
 
 
 @spells("cumsum")
-def cumsum(input: Tracer, dim: int, *, dtype: Any = None) -> Any:
-    return _accumulated(lambda x: lw.cumsum(x, dim) if x.ndim else lw.sum(x), input, dtype)
+def cumsum(input: Expr, dim: int, *, dtype: Any = None) -> Any:
+    return _accumulated(lambda x: ops.cumsum(x, dim) if x.ndim else ops.sum(x), input, dtype)
 
 
 @spells("logcumsumexp")
-def logcumsumexp(input: Tracer, dim: int) -> Any:
-    return lw.logcumsumexp(input, dim)
+def logcumsumexp(input: Expr, dim: int) -> Any:
+    return ops.logcumsumexp(input, dim)
 
 
 @spells("vector_norm", of=(torch.linalg,))
 def vector_norm(
-    x: Tracer, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+    x: Expr, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
     x = _as(x, dtype)
     if ord == math.inf:
-        return lw.max(abs(x), _axes(x, dim), keepdims=keepdim)
+        return ops.max(abs(x), _axes(x, dim), keepdims=keepdim)
     if ord == 1:
         return sum(abs(x), dim, keepdim)
     if ord != 2:
-        raise unsupported("a norm", "ord", ord)
+        raise Unsupported
     squares = sum(x * x, dim, keepdim)
     return root_of_squares(squares)
 
 
 @spells("norm", of=(torch, Tensor))
 def norm(
-    input: Tracer, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None
+    input: Expr, p: Any = "fro", dim: Any = None, keepdim: bool = False, dtype: Any = None
 ) -> Any:
     return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
 @spells("norm", of=(torch.linalg,))
 def linalg_norm(
-    A: Tracer, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+    A: Expr, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Any:
     if ord not in (None, "fro") and A.ndim > 1 and type(dim) is not int:
-        raise unsupported("a matrix norm", "ord", ord)
+        raise Unsupported
     return norm(A, ord, dim, keepdim, dtype)
-
-
-@spells("normalize", of=(functional,))
-def normalize(input: Tracer, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Any:
-    return input / lw.clip(vector_norm(input, p, dim, keepdim=True), eps)

@@ -1,93 +1,199 @@
-"""The table from PyTorch's functions to ours, with `out=` and the in-place forms."""
+"""The table from PyTorch's functions to their spellings, with `out=` and the in-place forms.
+
+PyTorch refuses many calls that would make sense, such as `mask - mask` or the mean of integers, and
+autocast changes the types of others. None of those rules is restated here. Each call is first made
+on *samples*, tensors of the operands' types with at most two elements an axis. It fuses only if
+PyTorch accepts it, and gives the types that the translation does.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial, wraps
-from types import ModuleType
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import resolve_name
+from torch.utils._python_dispatch import _disable_current_modes
 
-from lanewise.calls.ufunc_keywords import write_results
-from lanewise.interop.numpy_spellings.table import Translation, translate, unknown
-from lanewise.ops.definition import operand
-from lanewise.trace.context import ACTIVE
-from lanewise.trace.errors import missing_attribute
-from lanewise.trace.purity import declare_pure
-from lanewise.trace.tracer import Tracer
-from lanewise.trace.varying import number_type
+from lanewise.graph.context import Unsupported, current, number_type
+from lanewise.graph.expr import Expr, number, operand
+from lanewise.interop.torch import history, state
+from lanewise.interop.torch.memory import DTYPES
+from lanewise.trace.numpy.table import SPELLINGS as NUMPY_SPELLINGS
+from lanewise.trace.proxy import attribute, method
+from lanewise.trace.spellings import Spelling, Table, Translation, translate, write_results
+from lanewise.trace.stand_in import StandIn
+from lanewise.trace.state import Trace
+from lanewise.trace.tree import leaves, map_leaves
+from lanewise.trace.varying import Varying
 from lanewise.types.element import FLOAT64, ElementType
 from lanewise.types.promotion import PYTHON_TYPES
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-"""By the function, or the method of `Tensor`, itself."""
-PROPERTIES: dict[str, Callable[[Tracer], Any]] = {}
+SPELLINGS = Table()
+"""By the function itself, or by a `Method` or `Attribute`."""
 
-declare_pure(torch.finfo, torch.iinfo)
+NN = torch._C._nn
+"""The compiled functions behind `torch.nn.functional`, whose own Python code is traced."""
+_OWNERS = (torch, Tensor, torch.special, NN)
+_SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def functions(*names: str, of: tuple[Any, ...] = _OWNERS) -> list[Any]:
+    """Whatever the owners have under these names. ".name" is an attribute of tensors."""
+    found: list[Any] = [attribute(name[1:]) for name in names if name.startswith(".")]
+    for owner, name in ((owner, name) for owner in of for name in names):
+        if callable(function := getattr(owner, name, None)) and not isinstance(function, type):
+            found.append(method(name) if owner is Tensor else function)
+    return found
 
 
 def spells(
-    *names: str,
-    of: tuple[ModuleType | type, ...] = (torch, Tensor, torch.special),
-    has_in_place_form: bool = True,
+    *names: str, of: tuple[Any, ...] = _OWNERS, **traits: Any
 ) -> Callable[[Translation], Translation]:
-    """Declare what a kernel does for these names, and for their forms with a final underscore.
+    """Declare a translation for these names, and for their forms with a final underscore.
 
-    The translation has PyTorch's parameters, less `out` and those that it does not support.
+    It has PyTorch's parameters, less `out` and those that it does not support.
     """
 
     def register(translation: Translation) -> Translation:
-        forms: dict[str, Callable[..., Any]] = {"": translation}
-        if has_in_place_form:
-            forms["_"] = in_place(translation)
-        for suffix, form in forms.items():
-            for called in (getattr(owner, name + suffix, None) for owner in of for name in names):
-                if callable(called):
-                    FUNCTIONS[called] = form
-                    declare_pure(called)
+        for suffix in ("", "_"):
+            for function in functions(*(name + suffix for name in names), of=of):
+                spell(function, translation, is_in_place=bool(suffix), **traits)
         return translation
 
     return register
 
 
-def in_place(translation: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(translation)
-    def update(input: Any, *args: Any, **kwargs: Any) -> Any:
-        result = translation(input, *args, **kwargs)
-        return write_results(f"{translation.__name__}_", result, input, None)
-
-    return update
-
-
-def function(called: Any, args: Any, kwargs: dict[str, Any] | None) -> Any:
-    if called not in FUNCTIONS:
-        raise unknown(resolve_name(called) or called.__name__)
-    name, keywords = called.__name__, dict(kwargs or {})
-    out = keywords.pop("out", None)
-    return write_results(name, translate(name, FUNCTIONS[called], *args, **keywords), out, None)
+def spell(
+    function: Any,
+    translation: Callable[..., Any],
+    *,
+    is_in_place: bool = False,
+    on_samples: bool = True,
+    **traits: Any,
+) -> None:
+    """Without `on_samples`, which arguments that are lengths rule out, it must check for itself."""
+    check = partial(_checked, function, is_in_place) if on_samples else _unchecked
+    spelling = Spelling(partial(check, translation), **traits)
+    SPELLINGS[function] = Spelling(partial(_fused, spelling, is_in_place), on_stand_ins=True)
 
 
-def attribute(x: Tracer, name: str) -> Any:
-    if name in PROPERTIES:
-        return PROPERTIES[name](x)
-    method = getattr(Tensor, name, None)
-    if method not in FUNCTIONS:
-        raise missing_attribute(Tensor, name)
-    return partial(translate, f"`.{name}`", FUNCTIONS[method], x)
+def asks(*names: str, of: tuple[Any, ...] = _OWNERS) -> Callable[[Translation], Translation]:
+    """Declare a translation that takes the trace and the stand-ins themselves."""
+    return SPELLINGS.spells(*functions(*names, of=of), on_stand_ins=True, on_constants=True)
 
 
-def traced(value: Any) -> Any:
-    """A tensor as a traced array. A Python number stays one, and so stays weak."""
-    return value if number_type(value) in PYTHON_TYPES else operand(value)
+def numpys(function: Any) -> Callable[..., Any]:
+    """The translation of one of NumPy's functions."""
+    return NUMPY_SPELLINGS[function].translate
 
 
-def as_element(value: Any, element: ElementType) -> Tracer:
-    """A tensor or a number as `element`. A Python float does not pass through the default type."""
-    if number_type(value) is float:
-        trace = ACTIVE.get()
-        assert trace is not None
-        value = Tracer(trace, trace.number(value, FLOAT64))
-    return operand(value).to(element)
+def _fused(
+    spelling: Spelling, is_in_place: bool, trace: Trace, /, *args: Any, **kwargs: Any
+) -> Any:
+    kwargs = {_SYNONYMS.get(name, name): value for name, value in kwargs.items()}
+    out = kwargs.pop("out", None)
+    if is_in_place and (out is not None or not args):
+        raise Unsupported
+    results = translate(trace, spelling, args, kwargs)
+    if type(results) is _Named:
+        results = results[0](results[1:])
+    if out is None and not is_in_place:
+        return results
+    target = tensor_of(trace, args[0] if is_in_place else out).whole(trace)
+    if tensor_of(trace, results).whole(trace).lengths != target.lengths:
+        raise Unsupported
+    if not is_in_place:
+        is_tracked = torch.is_grad_enabled() and any(
+            history.is_tracked(x.term) for x in (results, target)
+        )
+        if is_tracked or results.element is not target.element:
+            raise Unsupported
+    return write_results(trace, "", results, target, None)
+
+
+class _Named(tuple[Any, ...]):
+    """The class of one of PyTorch's named tuples, and then its items."""
+
+    _make = classmethod(tuple.__new__)
+
+
+@contextmanager
+def unseen() -> Iterator[None]:
+    """For a call that only asks PyTorch a question: no transform may record it."""
+    if not state.is_transforming():
+        yield
+        return
+    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch._C.DisableTorchFunction():
+        yield
+
+
+def _sample(x: Any) -> Any:
+    if type(x) is not Expr:
+        return x.held.value if type(x) is Varying else x
+    if x.is_weak:
+        return 1.0
+    shape, place = [min(length, 2) for length in x.term.shape], current().library.place  # type: ignore[attr-defined]
+    return torch.ones(shape, dtype=DTYPES[x.type], device=place)
+
+
+def _checked(
+    function: Any, is_in_place: bool, translation: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    with unseen(), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        named = {name: value for name, value in kwargs.items() if name != "selected"}
+        try:
+            expected = function(*map_leaves(_sample, args), **map_leaves(_sample, named))
+        except (RuntimeError, AssertionError):
+            raise Unsupported from None
+    if warned:
+        raise Unsupported
+    results = translation(*args, **kwargs)
+    theirs = list(expected) if isinstance(expected, tuple) else [expected]
+    if not is_in_place and [DTYPES[x.type] for x in leaves(results)] != [x.dtype for x in theirs]:
+        raise Unsupported
+    is_named = isinstance(expected, tuple) and type(expected) is not tuple
+    return _Named((type(expected), *results)) if is_named else results
+
+
+def _unchecked(translation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    has_narrow = any(
+        type(x) is Expr and x.type.carrier is not x.type for x in leaves((args, kwargs))
+    )
+    if has_narrow and state.is_autocasting():
+        raise Unsupported
+    return translation(*args, **kwargs)
+
+
+def tensor_of(trace: Trace, x: Any) -> StandIn:
+    """An argument that must be a tensor on this device."""
+    if type(x) is not StandIn or x.dialect is not trace.library:
+        raise Unsupported
+    return x
+
+
+def is_number(value: Any) -> bool:
+    return number_type(value) in PYTHON_TYPES
+
+
+def as_element(value: Any, element: ElementType) -> Expr:
+    """A tensor or a number as `element`, if PyTorch finds no overflow in that."""
+    if not is_number(value):
+        return operand(value).to(element)
+    if number_type(value) is not float:
+        return Expr(number(value, element)) if element.is_integer else operand(value).to(element)
+    if element is not FLOAT64:
+        limit = float(element.max) if element.is_float else 0
+        if limit < abs(value) < float("inf") or not (element.is_float or value == 0):
+            raise Unsupported
+    return Expr(number(value, FLOAT64)).to(element)  # Not through the default type.
+
+
+def unpacked(lengths: tuple[Any, ...]) -> tuple[Any, ...]:
+    """`f(2, 3)` and `f((2, 3))` are the same."""
+    is_packed = len(lengths) == 1 and isinstance(lengths[0], tuple | list)
+    return tuple(lengths[0] if is_packed else lengths)

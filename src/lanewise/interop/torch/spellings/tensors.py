@@ -1,23 +1,35 @@
-"""PyTorch's functions that make, describe, convert or view a tensor."""
+"""PyTorch's functions that make, describe or convert a tensor."""
 
 from __future__ import annotations
 
 import math
+import operator
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-import lanewise as lw
-from lanewise.calls.ufunc_keywords import write_results
-from lanewise.interop.numpy_spellings import arrays as numpy
-from lanewise.interop.torch_launch import torch_dtype
-from lanewise.interop.torch_spellings.table import PROPERTIES, as_element, spells
-from lanewise.ops.definition import operand
-from lanewise.trace.errors import refusal
-from lanewise.trace.tracer import Tracer
-from lanewise.types.element import element_type
+from lanewise.graph.context import Unsupported
+from lanewise.graph.expr import Expr, rounded
+from lanewise.interop.torch import history, state
+from lanewise.interop.torch.memory import DTYPES, ELEMENTS, is_virtual
+from lanewise.interop.torch.spellings.table import (
+    SPELLINGS,
+    as_element,
+    asks,
+    is_number,
+    spell,
+    tensor_of,
+    unpacked,
+)
+from lanewise.ops.cast import cast
+from lanewise.passes.program import c_order
+from lanewise.trace import views
+from lanewise.trace.proxy import method
+from lanewise.trace.stand_in import StandIn, new_array, order_of
+from lanewise.trace.state import Trace
+from lanewise.types.element import ElementType
 
 _CONVERSIONS = {
     "half": torch.float16,
@@ -31,215 +43,202 @@ _CONVERSIONS = {
     "byte": torch.uint8,
     "bool": torch.bool,
 }
+_SMALL = 256
+"""A tensor of constants with no more elements is made once, by PyTorch."""
 
 
-def _device(x: Tracer) -> torch.device:
-    place: torch.device = getattr(x.trace.dialect, "place", torch.device("cpu"))
+def _place(trace: Trace) -> torch.device:
+    place: torch.device = trace.library.place  # type: ignore[attr-defined]
     return place
 
 
-def _stay_on_device(x: Tracer, device: Any) -> None:
-    here, there = _device(x), _device(x) if device is None else torch.device(device)
-    if there.type != here.type or there.index not in (None, here.index):
-        raise refusal(f"a kernel on {here} cannot move a tensor to {there}", "Move it outside.")
+@asks(".shape", "size")
+def size(trace: Trace, input: Any, dim: int | None = None) -> Any:
+    shape = tensor_of(trace, input).whole(trace).expr.shape
+    return torch.Size(shape) if dim is None else shape[dim]
 
 
-def _unpacked(lengths: tuple[Any, ...]) -> tuple[int, ...]:
-    """`f(2, 3)` and `f((2, 3))` are the same."""
-    return tuple(lengths[0] if len(lengths) == 1 and not isinstance(lengths[0], int) else lengths)
+@asks(".ndim", "dim", "ndimension")
+def rank(trace: Trace, input: Any) -> int:
+    selection = tensor_of(trace, input).storage.selection
+    return len(input.lengths) - (len(selection.mask.shape) - 1 if selection else 0)
 
 
-@spells("to")
+@asks(".requires_grad")
+def requires_grad(trace: Trace, x: StandIn) -> bool:
+    if trace.differentiating or state.is_transforming() or state.is_forward_mode():
+        raise Unsupported
+    if x.storage.real and is_virtual(x.storage.real.value):
+        raise Unsupported
+    return history.is_tracked(x.term)
+
+
+SPELLINGS.spells(len, on_stand_ins=True, on_constants=True)(lambda trace, x: size(trace, x, 0))
+asks("numel", "nelement")(lambda trace, input: math.prod(size(trace, input)))
+asks(".dtype")(lambda trace, x: DTYPES[x.element])
+asks(".device")(lambda trace, x: _place(trace))
+asks(".layout")(lambda trace, x: torch.strided)
+asks(".is_cpu")(lambda trace, x: _place(trace).type == "cpu")
+asks(".is_cuda")(lambda trace, x: _place(trace).type == "cuda")
+asks(".itemsize", "element_size")(lambda trace, x: x.element.itemsize)
+asks("is_floating_point")(lambda trace, input: tensor_of(trace, input).element.is_float)
+asks(".is_sparse", ".is_nested", ".is_meta", ".is_quantized", ".is_mps", "is_complex")(
+    lambda trace, input: tensor_of(trace, input) is None
+)
+asks(".real", "real", "conj", "resolve_conj", "resolve_neg")(tensor_of)
+
+
+def _copy(trace: Trace, x: StandIn, values: Expr, memory_format: Any = None) -> StandIn:
+    if memory_format not in (None, torch.preserve_format, torch.contiguous_format):
+        raise Unsupported
+    is_dense = memory_format is torch.contiguous_format
+    order = c_order(x.lengths) if is_dense else order_of(x.lengths, [x])
+    made = new_array(trace, trace.library, values.term, order)
+    made.storage.selection = x.storage.selection
+    return made
+
+
+@asks("clone")
+def clone(trace: Trace, input: Any, *, memory_format: Any = None) -> StandIn:
+    return _copy(trace, tensor_of(trace, input), Expr(rounded(input.term)), memory_format)
+
+
+@asks("contiguous")
+def contiguous(trace: Trace, x: StandIn) -> StandIn:
+    return x if views.is_dense(trace, x) else _copy(trace, x, x.expr, torch.contiguous_format)
+
+
+asks("is_contiguous")(lambda trace, x: views.is_dense(trace, x))
+
+
+def _stay_on_device(trace: Trace, device: Any) -> None:
+    here = _place(trace)
+    if device is not None and (there := torch.device(device)) != here:
+        if there.type != "cpu" or here.type != "cpu":
+            raise Unsupported
+
+
+@asks("to")
 def to(
-    input: Any,
+    trace: Trace,
+    x: StandIn,
     *targets: Any,
     device: Any = None,
     dtype: Any = None,
     non_blocking: bool = False,
     copy: bool = False,
-) -> Tracer:
-    x = operand(input)
+) -> StandIn:
     for target in targets:
-        if isinstance(target, Tracer | Tensor):
-            dtype = operand(target).type
-        elif isinstance(target, torch.dtype):
+        if type(target) is StandIn:
+            dtype = DTYPES[tensor_of(trace, target).element]
+        elif type(target) is torch.dtype:
             dtype = target
-        elif type(target) is not bool:
+        elif type(target) in (str, torch.device):
             device = target
-    _stay_on_device(x, device)
-    return numpy.astype(x, x.type if dtype is None else dtype, copy=copy)
+        else:
+            raise Unsupported
+    _stay_on_device(trace, device)
+    element = tensor_of(trace, x).element if dtype is None else ELEMENTS[dtype]
+    if element is not x.element and (x.is_constant or _is_storage_only(element)):
+        raise Unsupported
+    if copy or element is not x.element:
+        return _copy(trace, x, cast(x.expr, element))
+    if not (x.moves or x.storage.real):
+        x.storage.term = rounded(x.term)  # The same tensor, but an explicit cast rounds 16 bits.
+    return x
 
 
-@spells("type_as")
-def type_as(input: Any, other: Any) -> Tracer:
-    return to(input, other)
+def _is_storage_only(element: ElementType) -> bool:
+    """Whether a value out of range saturates in such a type depends on PyTorch's version."""
+    return element.is_float and element.bits < 16
 
 
+asks("type_as")(lambda trace, x, other: to(trace, x, tensor_of(trace, other)))
+asks("type")(lambda trace, x, dtype: to(trace, x, dtype=dtype))
+asks("cpu", of=(Tensor,))(partial(to, device="cpu"))
 for _name, _dtype in _CONVERSIONS.items():
-    spells(_name, of=(Tensor,))(lambda input, _dtype=_dtype: to(input, _dtype))
+    asks(_name, of=(Tensor,))(partial(to, dtype=_dtype))
 
 
-@spells("clone")
-def clone(input: Tracer, *, memory_format: Any = None) -> Tracer:
-    return numpy.copy(input)
+@asks("as_tensor")
+def as_tensor(trace: Trace, data: Any, dtype: Any = None, device: Any = None) -> StandIn:
+    return to(trace, tensor_of(trace, data), dtype=dtype, device=device)
 
 
-@spells("contiguous")
-def contiguous(input: Tracer) -> Tracer:
-    return input
+def _overwritten(input: Expr, src: Any) -> Expr:
+    value = src.to(src.type) if type(src) is Expr else as_element(src, input.type)
+    if _is_storage_only(input.type) and value.type is not input.type:
+        raise Unsupported
+    return cast(value, input.type).broadcast_to(input.term.shape)  # type: ignore[no-any-return]
 
 
-@spells("detach", has_in_place_form=False)
-def detach(input: Tracer) -> Any:
-    detached = lw.stop_gradient(input)
-    input.is_shared = detached.is_shared = True
-    return detached
+for _name in ("copy_", "fill_"):
+    spell(method(_name), _overwritten, is_in_place=True)
+spell(method("zero_"), lambda input: _overwritten(input, False), is_in_place=True)
 
 
-@spells("copy_")
-def copy_(input: Any, src: Any, non_blocking: bool = False) -> Any:
-    return write_results("copy_", as_element(src, operand(input).type), input, None)
+def _filler(trace: Trace, value: Any, element: ElementType, device: Any) -> Expr:
+    _stay_on_device(trace, device)
+    if not is_number(value):
+        raise Unsupported
+    return as_element(value, element)
 
 
-@spells("fill_")
-def fill_(input: Any, value: Any) -> Any:
-    return copy_(input, value)
+@asks("full_like")
+def full_like(
+    trace: Trace,
+    input: Any,
+    fill_value: Any,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    memory_format: Any = None,
+) -> StandIn:
+    x = tensor_of(trace, input)
+    value = _filler(trace, fill_value, x.element if dtype is None else ELEMENTS[dtype], device)
+    return _copy(trace, x, value.broadcast_to(x.lengths), memory_format)
 
 
-@spells("zero_")
-def zero_(input: Any) -> Any:
-    return copy_(input, False)
+def _full(trace: Trace, lengths: Any, value: Expr) -> StandIn:
+    shape = tuple(map(operator.index, trace.sources.contents(lengths)))
+    if any(length < 0 for length in shape):
+        raise Unsupported
+    trace.has_read_shape = True
+    return new_array(trace, trace.library, value.broadcast_to(shape).term, c_order(shape))
 
 
-@spells("full_like")
-def full_like(input: Tracer, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Tracer:
-    return new_full(input, input.shape, fill_value, dtype=dtype, device=device)
-
-
-@spells("zeros_like", "empty_like")
-def zeros_like(input: Tracer, *, dtype: Any = None, device: Any = None) -> Tracer:
-    return full_like(input, False, dtype=dtype, device=device)
-
-
-@spells("ones_like")
-def ones_like(input: Tracer, *, dtype: Any = None, device: Any = None) -> Tracer:
-    return full_like(input, True, dtype=dtype, device=device)
-
-
-@spells("new_full")
+@asks("new_full")
 def new_full(
-    input: Tracer, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None
-) -> Tracer:
-    _stay_on_device(input, device)
-    element = input.type if dtype is None else element_type(dtype)
-    return as_element(fill_value, element).broadcast_to(tuple(size))
+    trace: Trace, x: StandIn, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None
+) -> StandIn:
+    element = x.element if dtype is None else ELEMENTS[dtype]
+    return _full(trace, size, _filler(trace, fill_value, element, device))
 
 
-@spells("new_zeros")
-def new_zeros(input: Tracer, *size: Any, dtype: Any = None, device: Any = None) -> Tracer:
-    return new_full(input, _unpacked(size), False, dtype=dtype, device=device)
+def _filled(value: bool, trace: Trace, *size: Any, dtype: Any = None, device: Any = None) -> Any:
+    """A large tensor is not worth keeping as a constant."""
+    if device is None:
+        state.guard_default_device(trace)
+    element = ELEMENTS[dtype or torch.get_default_dtype()]
+    filler = _filler(trace, value, element, device or torch.get_default_device())
+    if math.prod(trace.sources.contents(shape := unpacked(size))) <= _SMALL:
+        raise Unsupported
+    return _full(trace, shape, filler)
 
 
-@spells("new_ones")
-def new_ones(input: Tracer, *size: Any, dtype: Any = None, device: Any = None) -> Tracer:
-    return new_full(input, _unpacked(size), True, dtype=dtype, device=device)
+for _names, _value in ((("zeros", "empty"), False), (("ones",), True)):
+    asks(*_names)(partial(_filled, _value))
+    asks(*(f"{name}_like" for name in _names))(
+        lambda trace, input, _value=_value, **named: full_like(trace, input, _value, **named)
+    )
+    asks(*(f"new_{name}" for name in _names))(
+        lambda trace, x, *size, _v=_value, **named: new_full(trace, x, unpacked(size), _v, **named)
+    )
 
 
-@spells("size")
-def size(input: Tracer, dim: int | None = None) -> Any:
-    return torch.Size(input.shape) if dim is None else input.shape[dim]
-
-
-@spells("dim", "ndimension")
-def dim(input: Tracer) -> int:
-    return input.ndim
-
-
-@spells("numel", "nelement")
-def numel(input: Tracer) -> int:
-    return math.prod(input.shape)
-
-
-@spells("is_floating_point")
-def is_floating_point(input: Tracer) -> bool:
-    return input.type.is_float
-
-
-@spells("is_complex")
-def is_complex(input: Tracer) -> bool:
-    return False
-
-
-@spells("conj", of=(Tensor,))
-def conj(input: Tracer) -> Tracer:
-    return input
-
-
-# The in-place form of a view would change a tensor's shape or history.
-_view = partial(spells, has_in_place_form=False)
-
-
-@_view("unsqueeze")
-def unsqueeze(input: Tracer, dim: int) -> Tracer:
-    return numpy.expand_dims(input, dim)
-
-
-@_view("squeeze")
-def squeeze(input: Tracer, dim: Any = None) -> Tracer:
-    if dim is None:
-        return numpy.squeeze(input)
-    return numpy.squeeze(input, [axis for axis in _unpacked((dim,)) if input.shape[axis] == 1])
-
-
-@_view("transpose")
-def transpose(input: Tracer, dim0: int, dim1: int) -> Tracer:
-    return numpy.swapaxes(input, dim0, dim1)
-
-
-@_view("t")
-def t(input: Tracer) -> Tracer:
-    if input.ndim > 2:
-        raise ValueError(f"t: got a tensor of {input.ndim} dimensions, but takes at most 2")
-    return numpy.transpose(input)
-
-
-@_view("permute")
-def permute(input: Tracer, *dims: Any) -> Tracer:
-    return numpy.transpose(input, _unpacked(dims))
-
-
-@_view("reshape", "view")
-def reshape(input: Tracer, *shape: Any) -> Tracer:
-    if isinstance(shape[0], torch.dtype):
-        raise refusal("a kernel cannot view a tensor as another type", "View it outside.")
-    return numpy.reshape(input, _unpacked(shape))
-
-
-@_view("expand", "broadcast_to")
-def expand(input: Any, *sizes: Any) -> Tracer:
-    x, lengths = operand(input), _unpacked(sizes)
-    shape = [x.shape[i - len(lengths)] if n == -1 else n for i, n in enumerate(lengths)]
-    return numpy.broadcast_to(x, shape)
-
-
-@_view("expand_as")
-def expand_as(input: Any, other: Any) -> Tracer:
-    return expand(input, other.shape)
-
-
-@_view("broadcast_tensors")
-def broadcast_tensors(*tensors: Any) -> tuple[Tracer, ...]:
-    return numpy.broadcast_arrays(*tensors)
-
-
-PROPERTIES.update(
-    T=numpy.transpose,
-    mT=lambda x: transpose(x, -1, -2),
-    data=detach,
-    device=_device,
-    dtype=lambda x: torch_dtype(x.type),
-    is_cpu=lambda x: _device(x).type == "cpu",
-    is_cuda=lambda x: _device(x).type == "cuda",
-    is_sparse=lambda x: False,
-    itemsize=lambda x: x.type.itemsize,
-)
+@asks("dropout", "dropout_", "feature_dropout", "alpha_dropout")
+def dropout(trace: Trace, input: Any, p: float, train: bool) -> StandIn:
+    """Only PyTorch can draw from its stream."""
+    if not 0 <= p <= 1 or (train and p):
+        raise Unsupported
+    return tensor_of(trace, input)

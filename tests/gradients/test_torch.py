@@ -386,7 +386,7 @@ def _freed():
     ("call", "error", "message"),
     [
         (lambda x: lw.add(x, x.to("meta")), TypeError, "add: got a float32 tensor on meta"),
-        (lambda x: lw.kernel(lambda y, m=x.to("meta"): y + m)(x), RuntimeError, "device meta"),
+        (lambda x: lw.kernel(lambda x, y: x + y)(x, x.to("meta")), RuntimeError, "device meta"),
         (lambda x: lw.exp(x.to_sparse()), TypeError, "exp: got a sparse"),
         (lambda x: lw.exp(x.cfloat()), TypeError, "complex64"),
         (lambda x: lw.exp(x, out=x.numpy()), TypeError, "`out` is ndarray"),

@@ -131,7 +131,7 @@ BODIES = {
         CAPTURED - x,
         CAPTURED / x,
         CAPTURED**x,
-        CAPTURED < x,
+        x > CAPTURED,
         CAPTURED.lerp(x, 0.25),
         CAPTURED.expand_as(x) * y,
         torch.maximum(CAPTURED, x),

@@ -96,5 +96,5 @@ def test_the_text_of_a_graph_cannot_call_other_code():
 
 
 def test_jit_trace_is_refused():
-    with pytest.raises(lw.TraceError, match="jit.trace"):
+    with pytest.raises(lw.TraceError, match="cannot record"):
         torch.jit.trace(lambda x: lw.exp(x), W)

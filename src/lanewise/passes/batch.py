@@ -28,7 +28,7 @@ from lanewise.types.element import INT64
 
 
 def batched(graph: Graph, stacked: Container[int], count: int) -> Graph:
-    """The arrays at the positions `stacked`, and all outputs, get a first axis of length `count`."""
+    """The arrays at the positions `stacked`, and all outputs, get a first axis of `count`."""
     new: dict[Term, Term] = {}
 
     def aligned(term: Term, rank: int) -> Term:

@@ -70,8 +70,8 @@ class StandIn(Proxy):
     def kind(self) -> type:
         if self.storage.is_scalar:
             return float if self.is_weak else self.element.dtype.type
-        is_own = self.storage.is_callers and self.storage.real
-        is_own = is_own and (self.dialect.views_keep_class or not self.moves)
+        keeps_class = self.dialect.views_keep_class or not self.moves
+        is_own = keeps_class and self.storage.is_callers and self.storage.real
         return type(self.storage.real.value) if is_own else self.storage.library.array_class  # type: ignore[union-attr]
 
     @property

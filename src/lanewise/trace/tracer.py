@@ -218,7 +218,9 @@ class Tracer(Trace):
 
     def require(self, holds: Term | bool, value: Any, complaint: Callable[[str], str]) -> None:
         library = self.library
-        if holds is True or not (self.is_direct and library.shows_values and library.device is cpu()):
+        if holds is True or not (
+            self.is_direct and library.shows_values and library.device is cpu()
+        ):
             return
         if holds is False:
             raise ValueError(f"{self.name}: {complaint(str(value))}")

@@ -15,6 +15,7 @@ from lanewise.graph.indexing import are_disjoint, bounds
 from lanewise.interop.torch import history, library_calls, state
 from lanewise.interop.torch.memory import DTYPES
 from lanewise.interop.torch.spellings import SPELLINGS
+from lanewise.interop.torch.spellings.table import place
 from lanewise.interop.torch.spellings.views import detached
 from lanewise.runtime.entries.interpreter import MISSING
 from lanewise.trace import spellings
@@ -38,8 +39,10 @@ _DISPATCH_TESTS = {
 _SETTINGS: dict[Any, Any] = {
     **dict.fromkeys((torch.is_grad_enabled, torch.get_default_dtype)),
     # A tensor's guard fails under a tracer, and torch.compile does not look into a kernel.
-    **dict.fromkeys((torch._C._get_tracing_state, torch._C._is_tracing, torch.jit.is_scripting)),
-    **dict.fromkeys((torch.jit.is_tracing, torch.compiler.is_compiling)),
+    **dict.fromkeys(
+        (torch._C._get_tracing_state, torch._C._is_tracing, torch._jit_internal.is_scripting)
+    ),
+    **dict.fromkeys((torch.jit._trace.is_tracing, torch.compiler.is_compiling)),
     **dict.fromkeys((torch.finfo, torch.iinfo, torch.Size, torch.device, torch.promote_types)),
     **dict.fromkeys((torch.broadcast_shapes, torch.can_cast, torch._C._log_api_usage_once)),
     **dict.fromkeys((torch.is_autocast_enabled, torch.get_autocast_dtype), state.AUTOCAST),
@@ -106,9 +109,7 @@ def _fused(trace: Trace, function: Any, args: Arguments, kwargs: Keywords, opera
         return spellings.attempt(trace, SPELLINGS.get(function), args, kwargs)
     # NumPy would convert the tensors. Its functions fuse instead, and so keep them in autograd.
     if function in (np.asarray, np.asanyarray) and len(args) + len(kwargs) == len(operands) == 1:
-        is_convertible = trace.library.place == state.CPU and not history.is_tracked(
-            operands[0].term
-        )
+        is_convertible = place() == state.CPU and not history.is_tracked(operands[0].term)
         return NotImplemented if is_convertible or args[0] is not operands[0] else args[0]
     spelling = NUMPY_SPELLINGS.get(function) or special.spelling(function)
 
@@ -166,7 +167,7 @@ def _overlap(target: Any, x: StandIn) -> bool:
         return False
     if not all(len(moves) == 1 and moves[0].subscripts is not None for moves in own):
         return True
-    return not are_disjoint(*(bounds(*moves[0]) for moves in own))  # type: ignore[arg-type]
+    return not are_disjoint(*(bounds(*moves[0]) for moves in own))
 
 
 def _writing(trace: Trace, written: list[Any], operands: list[StandIn]) -> Any:

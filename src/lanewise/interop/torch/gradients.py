@@ -1,8 +1,8 @@
 """The gradient of a graph, as more graphs, and what a node of autograd must save for them.
 
-For `y = relu(x * w)` the gradient reads x and w. For `y = softmax(x)` it can do with y alone, so y is
-saved and x may be freed or overwritten. A reduction's result is saved too, if that spares a pass
-over a large array: it becomes one more output of the forward graph.
+For `y = relu(x * w)` the gradient reads x and w. For `y = softmax(x)` it can do with y alone, so
+y is saved and x may be freed or overwritten. A reduction's result is saved too, if that spares a
+pass over a large array: it becomes one more output of the forward graph.
 """
 
 from __future__ import annotations
@@ -140,5 +140,5 @@ def staged(roots: Sequence[Term], count: int) -> list[Stage]:
 def _stage(roots: Sequence[Term], scatter_size: int | None) -> Stage:
     positions = positions_in(roots)
     arrays = [term for term in postorder(roots) if type(term) is Input]
-    numbered = {term: leaf(term, positions.index(term.detail)) for term in arrays}
+    numbered: dict[Term, Term] = {term: leaf(term, positions.index(term.detail)) for term in arrays}
     return Stage(Graph.of(replaced(roots, numbered)), positions, scatter_size)

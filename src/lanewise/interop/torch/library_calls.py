@@ -1,4 +1,4 @@
-"""Calls that are left to PyTorch. Its operators' schemas say which draw numbers, and which write."""
+"""Calls that are left to PyTorch. Its schemas say which draw numbers, and which write."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from lanewise.trace.mutation import written_by
 from lanewise.trace.packages import is_within, module_of
 from lanewise.trace.proxy import Attribute, Method, Need, Proxy, is_proxy
 from lanewise.trace.stand_in import StandIn
-from lanewise.trace.state import Arguments, Keywords, Trace
+from lanewise.trace.state import Arguments, Keywords, Trace, untraced
 from lanewise.trace.tape import constant
 from lanewise.trace.tree import leaves
 
@@ -89,6 +89,9 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         module = module_of(function)
         if module == "torch" or is_within(module, _TRACED_THROUGH):
             return trace.step_into(function, args, kwargs)
+        trace.sources.register(function)  # It holds none of the body's values.
+        if name == "__getattr__" and state.is_transforming():  # torch.fx's own, on a module.
+            return trace.sources.note(constant(untraced(function, *args)))
         if function is torch.autograd.grad:
             _check_gradient_inputs(trace, args, kwargs)
         if module == "torch.autograd":

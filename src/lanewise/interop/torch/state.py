@@ -144,9 +144,8 @@ def layout_check(tensor: Tensor, *, any_lengths: bool = False) -> Callable[[Tens
     if (check := _CHECKS.get(key)) is None or not check(tensor):
         if len(_CHECKS) > _MOST_REMEMBERED:
             _CHECKS.clear()
-        guards = torch._C._dynamo.guards.TensorGuards(
-            tensor, dynamic_dims_sizes=[sizes], dynamic_dims_strides=[strides]
-        )
+        make: Any = torch._C._dynamo.guards.TensorGuards
+        guards = make(tensor, dynamic_dims_sizes=[sizes], dynamic_dims_strides=[strides])
         check = _CHECKS[key] = guards.check
     return check
 

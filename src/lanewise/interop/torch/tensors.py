@@ -112,7 +112,7 @@ class Tensors(Library):
         return trace.call(torch.einsum, subscripts, *(x.to(widest) for x in arrays))
 
     def scatter_add(self, size: int, index: Any, values: Any) -> Any:
-        index, values = (x.reshape(-1) for x in torch.broadcast_tensors(index, values))
+        index, values = index.reshape(-1), values.expand(index.shape).reshape(-1)
         zeros, index = values.new_zeros(size), index.clamp(0, size - 1)
         # Each of these adds in a fixed order on one of the devices.
         if self.place.type == "cpu":

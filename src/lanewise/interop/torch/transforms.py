@@ -15,7 +15,6 @@ from torch import Tensor
 
 from lanewise.graph.context import CURRENT
 from lanewise.graph.graph import Graph
-
 from lanewise.graph.terms import Input, Term, Variable, broadcast, literal
 from lanewise.interop.torch import autograd, gradients, history, serial, state
 from lanewise.interop.torch.memory import DTYPES, as_plain, concrete, is_virtual
@@ -72,7 +71,7 @@ def _tie_lengths(arrays: Sequence[Tensor]) -> None:
         (value,) = concrete((length,))
         is_free = context and not context.has_read_shape
         is_fixed = not is_free or value in getattr(context, "fixed_lengths", ())
-        torch._check(length == (value if is_fixed else first.setdefault(value, length)))
+        torch._check(length == (value if is_fixed else first.setdefault(value, length)))  # type: ignore[no-untyped-call]
 
 
 # The operator.

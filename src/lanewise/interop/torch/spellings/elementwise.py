@@ -12,9 +12,16 @@ import torch
 from torch import Tensor
 
 from lanewise import ops
-from lanewise.graph.context import Unsupported, current, number_type
+from lanewise.graph.context import Unsupported, number_type
 from lanewise.graph.expr import Expr, operand_type
-from lanewise.interop.torch.spellings.table import as_element, is_number, numpys, spell, spells
+from lanewise.interop.torch.spellings.table import (
+    as_element,
+    is_number,
+    numpys,
+    place,
+    spell,
+    spells,
+)
 from lanewise.ops import movement
 from lanewise.ops.definition import FUNCTIONS
 from lanewise.trace.proxy import ARITHMETIC, COMPARISONS
@@ -27,10 +34,10 @@ _UNARY = (
     "isnan, isinf, isfinite, signbit, logical_not, bitwise_invert bitwise_not"
 )
 _BINARY = (
-    "multiply mul, true_divide, copysign, minimum, maximum, atan2 arctan2, hypot, logaddexp, xlogy, "
+    "multiply mul, true_divide, copysign, minimum, maximum, atan2 arctan2, hypot, logaddexp, "
     "not_equal ne, less lt, less_equal le, greater gt, greater_equal ge, logical_and, logical_or, "
     "logical_xor, bitwise_and, bitwise_or, bitwise_xor, bitwise_left_shift, bitwise_right_shift, "
-    "nextafter"
+    "nextafter, xlogy"
 )
 
 
@@ -45,14 +52,14 @@ def _binary(ours: Callable[..., Any], *names: str) -> None:
 def _dividing(ours: Callable[..., Any], a: Any, b: Any) -> Any:
     """On the CPU, PyTorch raises an error for an integer that is divided by 0."""
     is_float = any(operand_type(x).element.is_float for x in (a, b))
-    if not is_float and current().library.place.type == "cpu":  # type: ignore[attr-defined]
-        if not (b != 0 if is_number(b) else movement.holds(b != 0)):
-            raise Unsupported
+    is_checked = not is_float and place().type == "cpu"
+    if is_checked and not (b != 0 if is_number(b) else movement.holds(b != 0)):
+        raise Unsupported
     return ours(a, b)
 
 
 def _comparing(ours: Callable[..., Any], a: Any, b: Any) -> Any:
-    """PyTorch wraps a Python integer that is out of the tensor's range, where we compare exactly."""
+    """PyTorch wraps a Python integer out of the tensor's range, where we compare exactly."""
     for x, other in ((a, b), (b, a)):
         if number_type(x) is int and other.type.is_integer:
             as_element(x, other.type)

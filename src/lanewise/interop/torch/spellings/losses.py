@@ -61,7 +61,7 @@ def kl_div(input: Expr, target: Expr, reduction: int = _MEAN, *, log_target: boo
 def binary_cross_entropy(
     input: Expr, target: Expr, weight: Any = None, reduction: int = _MEAN
 ) -> Any:
-    """Near 0 and 1, PyTorch bounds the logarithms and the gradient, so those inputs are left to it."""
+    """Near 0 and 1, PyTorch bounds the logarithms and the gradient, so that is left to it."""
     is_usual = (input * (1 - input) > _LEAST_VARIANCE) & (target >= 0) & (target <= 1)
     if input.term.shape != target.term.shape or not movement.holds(is_usual):
         raise Unsupported
@@ -97,7 +97,7 @@ def _along_classes(x: Expr, input: Expr) -> Expr:
 def _on_labels(
     log_p: Expr, target: Expr, weight: Any, reduction: int, ignore_index: int, smoothing: Any = 0
 ) -> Any:
-    """The label picks its class by a mask, so that the gradient is one loop and needs no scatter."""
+    """The label picks its class by a mask, so the gradient is one loop and needs no scatter."""
     axis = _class_axis(log_p)
     classes = log_p.shape[axis]
     if target.type is not INT64 or target.shape != log_p.shape[:axis] + log_p.shape[axis + 1 :]:

@@ -15,6 +15,7 @@ from lanewise.trace.numpy.table import DERIVATIVES
 from lanewise.trace.state import Arguments, Keywords
 
 _MATMULS = [operator.matmul, *functions("matmul", "mm", "bmm", "mv", "dot")]
+(_EINSUM,) = functions("einsum", of=(torch._VF,))
 
 for _function in _MATMULS:
     spell(_function, numpys(np.matmul), gives="dense")
@@ -44,6 +45,6 @@ def derivative(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return None
     if any(function is each for each in _MATMULS):
         return DERIVATIVES[np.matmul](*args)
-    if function is torch._VF.einsum and len(args) == 2:
+    if function is _EINSUM and len(args) == 2:
         return DERIVATIVES[np.einsum](args[0], *args[1])
     return None

@@ -11,8 +11,8 @@ from lanewise.ops.definition import FUNCTIONS
 
 # Each entry is our name, and then any others that PyTorch has for it.
 _NAMES = (
-    "gammaln lgamma, digamma psi, i0, i0e, i1, i1e, j0 bessel_j0, j1 bessel_j1, sinc, entr, xlog1py, "
-    "ndtr, log_ndtr, ndtri, erfinv, erfcx, logaddexp2, gammainc igamma, gammaincc igammac"
+    "gammaln lgamma, digamma psi, i0, i0e, i1, i1e, j0 bessel_j0, j1 bessel_j1, sinc, entr, "
+    "xlog1py, ndtr, log_ndtr, ndtri, erfinv, erfcx, logaddexp2, gammainc igamma, gammaincc igammac"
 )
 
 for _names in map(str.split, _NAMES.split(",")):

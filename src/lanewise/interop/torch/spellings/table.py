@@ -118,7 +118,7 @@ def _fused(
 class _Named(tuple[Any, ...]):
     """The class of one of PyTorch's named tuples, and then its items."""
 
-    _make = classmethod(tuple.__new__)
+    _make: Any = classmethod(tuple.__new__)
 
 
 @contextmanager
@@ -131,13 +131,19 @@ def unseen() -> Iterator[None]:
         yield
 
 
+def place() -> torch.device:
+    """The device of the tensors that the present call is on."""
+    device: torch.device = current().library.place  # type: ignore[attr-defined]
+    return device
+
+
 def _sample(x: Any) -> Any:
     if type(x) is not Expr:
         return x.held.value if type(x) is Varying else x
     if x.is_weak:
         return 1.0
-    shape, place = [min(length, 2) for length in x.term.shape], current().library.place  # type: ignore[attr-defined]
-    return torch.ones(shape, dtype=DTYPES[x.type], device=place)
+    shape = [min(length, 2) for length in x.term.shape]
+    return torch.ones(shape, dtype=DTYPES[x.type], device=place())
 
 
 def _checked(

@@ -19,6 +19,7 @@ from lanewise.interop.torch.spellings.table import (
     as_element,
     asks,
     is_number,
+    place,
     spell,
     tensor_of,
     unpacked,
@@ -47,11 +48,6 @@ _SMALL = 256
 """A tensor of constants with no more elements is made once, by PyTorch."""
 
 
-def _place(trace: Trace) -> torch.device:
-    place: torch.device = trace.library.place  # type: ignore[attr-defined]
-    return place
-
-
 @asks(".shape", "size")
 def size(trace: Trace, input: Any, dim: int | None = None) -> Any:
     shape = tensor_of(trace, input).whole(trace).expr.shape
@@ -76,10 +72,10 @@ def requires_grad(trace: Trace, x: StandIn) -> bool:
 SPELLINGS.spells(len, on_stand_ins=True, on_constants=True)(lambda trace, x: size(trace, x, 0))
 asks("numel", "nelement")(lambda trace, input: math.prod(size(trace, input)))
 asks(".dtype")(lambda trace, x: DTYPES[x.element])
-asks(".device")(lambda trace, x: _place(trace))
+asks(".device")(lambda trace, x: place())
 asks(".layout")(lambda trace, x: torch.strided)
-asks(".is_cpu")(lambda trace, x: _place(trace).type == "cpu")
-asks(".is_cuda")(lambda trace, x: _place(trace).type == "cuda")
+asks(".is_cpu")(lambda trace, x: place().type == "cpu")
+asks(".is_cuda")(lambda trace, x: place().type == "cuda")
 asks(".itemsize", "element_size")(lambda trace, x: x.element.itemsize)
 asks("is_floating_point")(lambda trace, input: tensor_of(trace, input).element.is_float)
 asks(".is_sparse", ".is_nested", ".is_meta", ".is_quantized", ".is_mps", "is_complex")(
@@ -111,11 +107,10 @@ def contiguous(trace: Trace, x: StandIn) -> StandIn:
 asks("is_contiguous")(lambda trace, x: views.is_dense(trace, x))
 
 
-def _stay_on_device(trace: Trace, device: Any) -> None:
-    here = _place(trace)
-    if device is not None and (there := torch.device(device)) != here:
-        if there.type != "cpu" or here.type != "cpu":
-            raise Unsupported
+def _stay_on_device(device: Any) -> None:
+    there = place() if device is None else torch.device(device)
+    if there != place() and not there.type == place().type == "cpu":
+        raise Unsupported
 
 
 @asks("to")
@@ -137,7 +132,7 @@ def to(
             device = target
         else:
             raise Unsupported
-    _stay_on_device(trace, device)
+    _stay_on_device(device)
     element = tensor_of(trace, x).element if dtype is None else ELEMENTS[dtype]
     if element is not x.element and (x.is_constant or _is_storage_only(element)):
         raise Unsupported
@@ -177,8 +172,8 @@ for _name in ("copy_", "fill_"):
 spell(method("zero_"), lambda input: _overwritten(input, False), is_in_place=True)
 
 
-def _filler(trace: Trace, value: Any, element: ElementType, device: Any) -> Expr:
-    _stay_on_device(trace, device)
+def _filler(value: Any, element: ElementType, device: Any) -> Expr:
+    _stay_on_device(device)
     if not is_number(value):
         raise Unsupported
     return as_element(value, element)
@@ -195,7 +190,7 @@ def full_like(
     memory_format: Any = None,
 ) -> StandIn:
     x = tensor_of(trace, input)
-    value = _filler(trace, fill_value, x.element if dtype is None else ELEMENTS[dtype], device)
+    value = _filler(fill_value, x.element if dtype is None else ELEMENTS[dtype], device)
     return _copy(trace, x, value.broadcast_to(x.lengths), memory_format)
 
 
@@ -212,7 +207,7 @@ def new_full(
     trace: Trace, x: StandIn, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None
 ) -> StandIn:
     element = x.element if dtype is None else ELEMENTS[dtype]
-    return _full(trace, size, _filler(trace, fill_value, element, device))
+    return _full(trace, size, _filler(fill_value, element, device))
 
 
 def _filled(value: bool, trace: Trace, *size: Any, dtype: Any = None, device: Any = None) -> Any:
@@ -220,7 +215,7 @@ def _filled(value: bool, trace: Trace, *size: Any, dtype: Any = None, device: An
     if device is None:
         state.guard_default_device(trace)
     element = ELEMENTS[dtype or torch.get_default_dtype()]
-    filler = _filler(trace, value, element, device or torch.get_default_device())
+    filler = _filler(value, element, device or torch.get_default_device())
     if math.prod(trace.sources.contents(shape := unpacked(size))) <= _SMALL:
         raise Unsupported
     return _full(trace, shape, filler)

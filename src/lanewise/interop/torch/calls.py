@@ -74,8 +74,7 @@ def apply(trace: Trace, library: Any, function: Any, args: Arguments, kwargs: Ke
             result = _fused(trace, function, args, kwargs, operands)
         if result is NotImplemented:
             return library_calls.call(trace, function, args, kwargs)
-        if trace.has_read_shape:
-            state.fix_lengths(trace)
+        state.fix_lengths(trace)
         return map_leaves(partial(_finished_view, operands), result)
 
 

@@ -166,8 +166,9 @@ _SYMBOLS: WeakKeyDictionary[Trace, list[Any]] = WeakKeyDictionary()
 
 def fix_lengths(trace: Trace) -> None:
     """Before the body gets a length as a number: a symbolic one then serves that value alone."""
-    for length in _SYMBOLS.pop(trace, ()):
-        int(length)
+    for length in _SYMBOLS.get(trace, ()):
+        if trace.has_read_shape or not trace.fixed_lengths.isdisjoint(concrete([length])):
+            int(length)
 
 
 def guard_tensor(trace: Trace, held: Held, is_callers: bool) -> None:

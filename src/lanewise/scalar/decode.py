@@ -133,7 +133,7 @@ def _plain(code: CodeType, each: dis.Instruction, count: int) -> list[Step]:
         case "LOAD_ASSERTION_ERROR", _:
             return [("constant", AssertionError)]
         case "LOAD_COMMON_CONSTANT", _:
-            # A built-in is here only to ask if `any(...)` and the like may be inlined. They are not.
+            # A built-in is here only to ask if `any(...)` or the like may be inlined: never.
             common = vars(opcode)["_common_constants"][count]
             return [("constant", Null if common in (all, any, list, set, tuple) else common)]
         case "LOAD_GLOBAL", _:

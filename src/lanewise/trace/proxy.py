@@ -53,6 +53,8 @@ class Method:
     __name__: str
 
     def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if issubclass(type(owner), Operators):  # Code that is not traced has called it.
+            return traced(self, owner, *args, **kwargs)
         return getattr(owner, self.__name__)(*args, **kwargs)
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.trace import opaque, spellings
+from lanewise.trace import opaque
+from lanewise.trace.mutation import written_by
 from lanewise.trace.numpy.host import NumPy
-from lanewise.trace.numpy.table import functions
+from lanewise.trace.numpy.table import TRACED_THROUGH, functions
 from lanewise.trace.packages import is_within, module_of
-from lanewise.trace.proxy import Proxy
+from lanewise.trace.proxy import Attribute, Proxy
 from lanewise.trace.stand_in import StandIn
 from lanewise.trace.state import Arguments, Keywords, Trace
 from lanewise.trace.tape import Held
@@ -55,13 +56,17 @@ class LikeNumPy(NumPy):
         return StandIn(trace.memory.of_array(self, held, is_callers))
 
     def apply(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-        is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
-        if is_scalar_type or any(function is each for each in _NOT_NUMPYS):
+        if type(function) is Attribute and not hasattr(self.array_class, function.__name__):
             return self.leave(trace, function, args, kwargs)
+        is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
         name = getattr(function, "__name__", None)
+        # NumPy's own code for a function would begin by making NumPy arrays.
+        if is_scalar_type or name in TRACED_THROUGH or any(function is f for f in _NOT_NUMPYS):
+            return self.leave(trace, function, args, kwargs)
         if name in _SHARED_NAMES and is_within(module_of(function), (self.package,)):
             function = getattr(np, name)
         return super().apply(trace, function, args, kwargs)
 
     def leave(self, trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-        return spellings.apply(trace, self, None, function, args, kwargs)
+        with trace.using(self):
+            return trace.effects.call(function, args, kwargs, written_by(function, args, kwargs))

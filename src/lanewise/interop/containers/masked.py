@@ -228,11 +228,11 @@ class MaskedArrays(Family):
         if 0 in own.data.lengths or element.carrier is not element:
             raise Unsupported
         result = _folded(name, own, **options)
-        if name in ("mean", "std", "var") and own.mask is not False:
-            if outcome.result.dtype != np.float64 or result.data.element is not FLOAT64:
+        if name in ("mean", "std", "var"):
+            if own.mask is not False and result.data.element is not FLOAT64:
                 raise Unsupported  # The type depends on whether there is a mask.
-            # `numpy.ma` masks some quotients that are not finite.
-            result = Masked(result.data, result.mask | ~np.isfinite(result.data))
+            # `numpy.ma` masks some results that are not finite.
+            result = Masked(result.data, _either(result.mask, ~np.isfinite(result.data)))
         data = checked(trace, result.data, outcome.result, {})
         if result.mask is not False and result.mask:
             raise Unsupported

@@ -18,6 +18,7 @@ SECTIONS = {
     "Special functions": ("ops.special",),
     "Reductions and log space": ("ops.reductions",),
     "Casts, fixed point and quantization": ("ops.cast", "ops.quantization"),
+    "Random bits": ("ops.random",),
     "Kernels, types and threads": ("",),
 }
 HEADER = """\

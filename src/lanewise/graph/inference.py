@@ -20,8 +20,9 @@ def resolve_types(
 ) -> Typing:
     got = ", ".join(operand.element.name for operand in given)
     try:
-        if operation.name != "cast" and any(o.element in STORAGE_TYPES for o in given):
-            raise TypeError("takes no float8, which is for storage: `cast` it first")
+        stored = [o.element for o in given if o.element in STORAGE_TYPES]
+        if stored and not operation.reads_storage:
+            raise TypeError(f"takes no {stored[0]}, which is for storage: `cast` it first")
         if dtype in (None, BOOL):
             elements, result = operation.signature(promotion, given, dict(options))
         else:

@@ -31,6 +31,8 @@ class Elementwise:
     """One rule per operand, with None for a gradient of zero."""
     narrow_lowering: Callable[..., Value] | None = None
     """Used when the operands are exactly 16-bit floats and the result is rounded to one."""
+    reads_storage: bool = False
+    """Whether an operand may have a type that is only for storage, such as int4."""
     owner: Any = None
     """What a pickle holds in its place: something that pickles, and has this as `operation`."""
 

@@ -96,6 +96,6 @@ def _cancel(primitive: str, args: tuple[Node, ...], element: ElementType) -> Nod
         return x
     if x.primitive == primitive and x.args[0].type is element:
         widened_float = element.is_float and x.type.is_float and x.type.bits > element.bits
-        if primitive == "view" or widened_float:
+        if primitive == "view" or widened_float or x.type is element.carrier:
             return x.args[0]
     return None

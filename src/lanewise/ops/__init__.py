@@ -10,6 +10,7 @@ from lanewise.ops.division import *
 from lanewise.ops.elementary import *
 from lanewise.ops.gradients import *
 from lanewise.ops.quantization import *
+from lanewise.ops.random import *
 from lanewise.ops.reductions import *
 from lanewise.ops.rounding import *
 from lanewise.ops.selection import *

@@ -23,6 +23,12 @@ def uniform(
     return signature
 
 
+def as_given(promotion: Promotion, operands: Sequence[OperandType], options: Any) -> Typing:
+    """The signature of an operation whose operands are converted already."""
+    elements = [each.element for each in operands]
+    return elements, options.get("dtype", elements[0])
+
+
 def _not_bool(promotion: Promotion, element: ElementType) -> ElementType:
     if element is BOOL:
         raise TypeError("takes numbers; for bools use `logical_xor` or `logical_not`")

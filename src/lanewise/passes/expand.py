@@ -12,6 +12,7 @@ from lanewise.ir.primitives import (
     clamp,
     fetch,
     floor,
+    greater,
     is_nan,
     is_not_positive_normal,
     lesser,
@@ -23,10 +24,12 @@ from lanewise.ir.simplify import build
 from lanewise.ir.value import Value, constant
 from lanewise.types.element import (
     BFLOAT16,
-    FLOAT8_E4M3FN,
+    FLOAT4_E2M1FN,
+    FLOAT8_E8M0FNU,
     FLOAT32,
     FLOAT64,
     INT32,
+    UINT8,
     UINT32,
     UINT64,
     ElementType,
@@ -108,11 +111,35 @@ def _significand(element: ElementType, x: Value, lowest: float = -math.inf) -> V
 
 
 def _convert(element: ElementType, x: Value) -> Value:
+    if x.type.is_integer and element.is_integer:
+        return _to_or_from_nibble(x, element)
     if x.type.is_integer:
         return _from_wide_integer(x)
     if element.is_integer:
         return _to_wide_integer(x).view(element)
+    if FLOAT8_E8M0FNU in (x.type, element):
+        return _from_exponent(x) if element is FLOAT32 else _to_exponent(x)
     return _widen(x) if element is FLOAT32 else _narrow(x, element)
+
+
+def _to_or_from_nibble(x: Value, element: ElementType) -> Value:
+    """In memory, the upper half of a 4-bit integer's byte is written as 0 and never read."""
+    nibble = (x.view(UINT8) & 15).view(element)
+    return (nibble ^ 8) - 8 if element.kind == "int" and element.width == 8 else nibble
+
+
+def _from_exponent(x: Value) -> Value:
+    """float8_e8m0fnu is float32's exponent field, except that code 0 is 2^-127 and not 0."""
+    field = x.view(UINT8).to(INT32) << FLOAT32.fraction_bits
+    power = greater(field, encode(float(x.type.min), FLOAT32)).view(FLOAT32)
+    return select(power == math.inf, math.nan, power)
+
+
+def _to_exponent(x: Value) -> Value:
+    """The nearest power of two, ties upward. It is NaN for all but positive finite numbers."""
+    nearest = (x.view(UINT32) + (1 << FLOAT32.fraction_bits - 1)) >> FLOAT32.fraction_bits
+    code = select(x.bits < encode(1.5 * float(FLOAT8_E8M0FNU.min), FLOAT32), 0, nearest)
+    return select(x > 0, code, 255).to(UINT8).view(FLOAT8_E8M0FNU)
 
 
 def _from_wide_integer(n: Value) -> Value:
@@ -133,25 +160,31 @@ def _to_wide_integer(x: Value) -> Value:
 
 
 def _widen(x: Value) -> Value:
-    """A 16-bit or 8-bit float as float32."""
+    """A float of 4 to 16 bits as float32."""
     narrow = x.type
     if narrow is BFLOAT16:
         return (x.view(unsigned(16)).to(UINT32) << 16).view(FLOAT32)
     bits = x.view(signed(narrow.bits)).to(INT32)
-    magnitude = bits & ((1 << (narrow.bits - 1)) - 1)
+    sign_bit = 1 << (narrow.width - 1)
+    magnitude = bits & (sign_bit - 1)
     aligned = magnitude << (FLOAT32.fraction_bits - narrow.fraction_bits)
     rebiased = aligned + ((FLOAT32.bias - narrow.bias) << FLOAT32.fraction_bits)
     subnormal = magnitude.to(FLOAT32) * 2.0 ** (1 - narrow.bias - narrow.fraction_bits)
     finite = select(magnitude < 1 << narrow.fraction_bits, subnormal.bits, rebiased)
+    if narrow is FLOAT4_E2M1FN:
+        # As in ml_dtypes, any bit above the magnitude makes it negative.
+        return select(bits == magnitude, finite.view(FLOAT32), -finite.view(FLOAT32))
+    if not narrow.has_negative_zero:
+        return select(bits == -sign_bit, math.nan, (finite | (bits & -(2**31))).view(FLOAT32))
     special = aligned | encode(math.inf, FLOAT32)
     unsigned_result = select(magnitude > encode(float(narrow.max), narrow), special, finite)
     return (unsigned_result | (bits & -(2**31))).view(FLOAT32)
 
 
 def _narrow(x: Value, narrow: ElementType) -> Value:
-    """A float32 rounded to a 16-bit or 8-bit float."""
+    """A float32 rounded to a float of 4 to 16 bits."""
     dropped = FLOAT32.fraction_bits - narrow.fraction_bits
-    all_ones = (1 << (narrow.bits - 1)) - 1
+    all_ones = (1 << (narrow.width - 1)) - 1
 
     def to_nearest_even(bits: Value) -> Value:
         return (bits + ((1 << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >> dropped
@@ -166,10 +199,15 @@ def _narrow(x: Value, narrow: ElementType) -> Value:
     magic = constant(2.0 ** (1 - narrow.bias + dropped), FLOAT32)
     subnormal = (magnitude + magic).view(UINT32) - magic.view(UINT32)
     code = select(magnitude < float(narrow.smallest_normal), subnormal, normal)
-    code = lesser(code, encode(float(narrow.max), narrow) + 1)
-    if narrow is not FLOAT8_E4M3FN:  # Where the code past the largest is already NaN.
+    # What overflows becomes what infinity does: infinity, NaN, or in float4 the largest number.
+    code = lesser(code, encode(math.inf, narrow))
+    sign = (x.view(UINT32) >> (32 - narrow.width)) & (all_ones + 1)
+    if narrow.has_infinity:
         code = select(is_nan(x), all_ones, code)
-    sign = (x.view(UINT32) >> (32 - narrow.bits)) & (all_ones + 1)
+    elif narrow is FLOAT4_E2M1FN:  # It has no NaN, and ml_dtypes gives a zero of the other sign.
+        code, sign = select(is_nan(x), sign ^ (all_ones + 1), code), select(is_nan(x), 0, sign)
+    elif not narrow.has_negative_zero:
+        sign = select(code == 0, 0, sign)
     return (code | sign).to(unsigned(narrow.bits)).view(narrow)
 
 

@@ -35,6 +35,11 @@ class ElementType:
         return 8 * self.itemsize
 
     @cached_property
+    def width(self) -> int:
+        """The bits that hold the value. A 4-bit type has them in the low half of a byte."""
+        return self.bits if self is BOOL else int(self._limits.bits)
+
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
@@ -44,11 +49,15 @@ class ElementType:
 
     @cached_property
     def carrier(self) -> ElementType:
-        """The type that arithmetic is done in: float32 for the narrower floats."""
+        """The type that arithmetic is done in: float32 for the narrower floats, int8 for int4."""
+        if self.is_integer and self.width < 8:
+            return INT8 if self.kind == "int" else UINT8
         return FLOAT32 if self.is_float and self.itemsize < 4 else self
 
     @property
     def zero(self) -> Any:
+        if self is FLOAT8_E8M0FNU:
+            raise AttributeError(f"{self} has no zero")
         return self.dtype.type(0)
 
     @property
@@ -75,11 +84,21 @@ class ElementType:
 
     @property
     def nan(self) -> Any:
+        if self is FLOAT4_E2M1FN:
+            raise AttributeError(f"{self} has no NaN")
         return self._float_limits.dtype.type("nan")
+
+    @cached_property
+    def has_infinity(self) -> bool:
+        return self.is_float and "fn" not in self.name  # "fn" is for finite.
+
+    @cached_property
+    def has_negative_zero(self) -> bool:
+        return self.is_float and "fnu" not in self.name  # "u" or "uz" is for unsigned (zero).
 
     @property
     def inf(self) -> Any:
-        if self is FLOAT8_E4M3FN:
+        if not self.has_infinity:
             raise AttributeError(f"{self} has no infinity")
         return self._float_limits.dtype.type("inf")
 
@@ -95,11 +114,12 @@ class ElementType:
     @cached_property
     def bias(self) -> int:
         """What the stored exponent exceeds the true one by: 127 for float32."""
-        return 1 - int(self._float_limits.minexp)
+        has_subnormals = self.fraction_bits > 0
+        return has_subnormals - int(self._float_limits.minexp)
 
     @property
     def _limits(self) -> Any:
-        return self._float_limits if self.is_float else np.iinfo(self.dtype)
+        return self._float_limits if self.is_float else ml_dtypes.iinfo(self.dtype)  # type: ignore[no-untyped-call]
 
     @property
     def _float_limits(self) -> Any:
@@ -127,8 +147,14 @@ UINT8 = _define("uint", np.uint8)
 UINT16 = _define("uint", np.uint16)
 UINT32 = _define("uint", np.uint32)
 UINT64 = _define("uint", np.uint64)
+INT4 = _define("int", ml_dtypes.int4)
+UINT4 = _define("uint", ml_dtypes.uint4)
+FLOAT4_E2M1FN = _define("float", ml_dtypes.float4_e2m1fn)
 FLOAT8_E4M3FN = _define("float", ml_dtypes.float8_e4m3fn)
+FLOAT8_E4M3FNUZ = _define("float", ml_dtypes.float8_e4m3fnuz)
 FLOAT8_E5M2 = _define("float", ml_dtypes.float8_e5m2)
+FLOAT8_E5M2FNUZ = _define("float", ml_dtypes.float8_e5m2fnuz)
+FLOAT8_E8M0FNU = _define("float", ml_dtypes.float8_e8m0fnu)
 FLOAT16 = _define("float", np.float16)
 BFLOAT16 = _define("float", ml_dtypes.bfloat16)
 FLOAT32 = _define("float", np.float32)
@@ -136,7 +162,11 @@ FLOAT64 = _define("float", np.float64)
 
 FLOAT_TYPES = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 INTEGER_TYPES = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
-STORAGE_TYPES = (FLOAT8_E4M3FN, FLOAT8_E5M2)
+STORAGE_TYPES = (
+    *(INT4, UINT4, FLOAT4_E2M1FN),
+    *(FLOAT8_E4M3FN, FLOAT8_E4M3FNUZ, FLOAT8_E5M2, FLOAT8_E5M2FNUZ, FLOAT8_E8M0FNU),
+)
+"""They have no arithmetic: values are only converted, viewed and moved."""
 
 
 def signed(bits: int) -> ElementType:

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import ClassVar
 
 from lanewise.codegen.builder import Function, Register
-from lanewise.codegen.instructions import high_products
+from lanewise.codegen.instructions import high_products, philox
 from lanewise.codegen.vectors import (
     assemble,
     extract,
@@ -173,6 +173,12 @@ class Target:
 
     def emit_multiply_fractions(self, node: Node, a: Register, b: Register) -> Register:
         return high_products.multiply_fractions(node.type, a, b)
+
+    def emit_is_out_of_quad(self, node: Node, position: Register) -> Register:
+        return philox.is_out_of_quad(position)
+
+    def emit_philox_in_quads(self, node: Node, position: Register, key: Register) -> Register:
+        return philox.in_quads(position, key)
 
     def emit_quotient(self, node: Node, a: Register, b: Register) -> Register:
         nonzero = b.differs(0)

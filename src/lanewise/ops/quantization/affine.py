@@ -6,13 +6,13 @@ import math
 from typing import Any
 
 from lanewise.graph.context import number_type
-from lanewise.graph.expr import Expr, operand_type
+from lanewise.graph.expr import Expr, operand, operand_type
 from lanewise.ir.primitives import clamp, greater, is_nan, select
 from lanewise.ir.value import Value, constant
+from lanewise.ops.cast import cast
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked, require
 from lanewise.ops.quantization.parameters import (
-    as_given,
     bounded,
     integers,
     is_typed,
@@ -23,12 +23,14 @@ from lanewise.ops.quantization.parameters import (
 )
 from lanewise.ops.rounding import check_ties, round
 from lanewise.ops.selection import where
+from lanewise.ops.signatures import as_given
 from lanewise.types.element import (
     FLOAT64,
     FLOAT_TYPES,
     INT8,
     INT32,
     INT64,
+    STORAGE_TYPES,
     UINT64,
     ElementType,
     element_type,
@@ -55,7 +57,15 @@ def _quantize(
     shifter = constant(1.5 * 2.0**exact.fraction_bits, exact)
     steps = ratio if ties == "even" else round(ratio, ties=ties)
     shifted = select(is_nan(ratio), shifter, greater(steps.to(exact) + shifter, 0))
-    return clamp(shifted.bits + (zero - shifter.bits), low, high).to(dtype)
+    return clamp(shifted.bits + (zero - shifter.bits), low, high).to(dtype.carrier)
+
+
+def _is_small_float(element: ElementType) -> bool:
+    return element.is_float and element in STORAGE_TYPES
+
+
+def _is_zero(zero_point: Any) -> bool:
+    return number_type(zero_point) is int and bool(zero_point == 0)
 
 
 @checked
@@ -73,12 +83,22 @@ def quantize(
 
     The result's type is `dtype`, else the zero point's if it has one, else int8. NaN gives the
     zero point. Ties go to "even", "away" from zero or "up".
+
+    To a float of 4 or 8 bits it is `cast(x / scale, dtype, saturate=True)`, with no zero point.
     """
     name = "quantize"
     check_ties(name, ties)
+    if dtype is not None and _is_small_float(element_type(dtype)):
+        if not _is_zero(zero_point) or ties != "even" or qmin is not None or qmax is not None:
+            raise TypeError(f"{name}: a float takes no zero_point, ties, qmin or qmax")
+        x = numbers(name, "x", x)
+        scale = scale_beside(name, scale, operand_type(x))
+        return cast(_ratio(x.to(scale.type), scale), dtype, saturate=True)
     if dtype is None and is_typed(zero_point):
-        given = integers(name, "zero_point", zero_point).type
-        element = quantized_type(name, given, "dtype, which defaults to the zero point's,")
+        integers(name, "zero_point", zero_point)
+        element = quantized_type(
+            name, operand(zero_point).type, "dtype, which defaults to the zero point's,"
+        )
     else:
         element = quantized_type(name, INT8 if dtype is None else dtype)
     x = numbers(name, "x", x)
@@ -117,14 +137,21 @@ def dequantize(q: Any, scale: Any, zero_point: Any = 0, *, dtype: Any = "float32
     """(q - zero_point) scale: ONNX's DequantizeLinear.
 
     In a kernel or on a GPU, a scale that is not positive and finite gives NaN. But at a scale of
-    0, the zero point gives 0.
+    0, the zero point gives 0. q may also be a float of 4 or 8 bits, with no zero point.
     """
     name = "dequantize"
-    element, q = element_type(dtype), integers(name, "q", q)
+    element = element_type(dtype)
     if element not in FLOAT_TYPES:
         raise TypeError(f"{name}: dtype is {element}, but must be a float of 16 to 64 bits")
     scale = scale_beside(name, scale, OperandType(element, ARRAY))
-    steps = _steps_from(q, bounded(name, "zero_point", zero_point, q.type), dtype=scale.type)
+    if type(q) is Expr and _is_small_float(q.type):
+        if not _is_zero(zero_point):
+            raise TypeError(f"{name}: a float takes no zero_point")
+        steps = q.to(scale.type)
+    else:
+        whole = integers(name, "q", q)
+        zero = bounded(name, "zero_point", zero_point, operand(q).type)
+        steps = _steps_from(whole, zero, dtype=scale.type)
     return (steps * _or_nan(scale, steps)).to(element)
 
 

@@ -10,9 +10,9 @@ from lanewise.ir.primitives import select
 from lanewise.ir.value import Value
 from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked
-from lanewise.ops.quantization.parameters import as_given, bounded, integers
+from lanewise.ops.quantization.parameters import bounded, integers
 from lanewise.ops.rounding import check_ties
-from lanewise.ops.signatures import uniform
+from lanewise.ops.signatures import as_given, uniform
 from lanewise.types.element import INT8, INT16, INT32, ElementType, unsigned
 from lanewise.types.promotion import Promotion
 

@@ -24,7 +24,6 @@ from lanewise.ops.definition import op
 from lanewise.ops.quantization.checked import checked, require
 from lanewise.ops.quantization.fixed_point import half, shift_to_nearest
 from lanewise.ops.quantization.parameters import (
-    as_given,
     bounded,
     integers,
     is_typed,
@@ -34,7 +33,7 @@ from lanewise.ops.quantization.parameters import (
     quantized_type,
 )
 from lanewise.ops.rounding import round
-from lanewise.ops.signatures import uniform
+from lanewise.ops.signatures import as_given, uniform
 from lanewise.types.element import FLOAT64, INT32, INT64, UINT32, ElementType
 
 _SHIFTS = -31, 30
@@ -118,7 +117,7 @@ def _requantize(
     general = clamp(general, int(wide.min) // 2, int(wide.max) // 2)
     scaled = shortcut(is_unusual, general, rare(is_unusual, general, usual.to(wide)))
     zero, low, high = (each.to(wide) for each in (zero_point, qmin, qmax))
-    return clamp(scaled + zero, low, high).to(dtype)
+    return clamp(scaled + zero, low, high).to(dtype.carrier)
 
 
 @checked

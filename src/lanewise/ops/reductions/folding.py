@@ -34,7 +34,7 @@ def array(name: str, x: Any) -> Expr:
     """An argument as an `Expr` that arithmetic can be done on."""
     traced = operand(x)
     if traced.type in STORAGE_TYPES:
-        raise TypeError(f"{name}: got {traced.type}, but takes no float8: `cast` it first")
+        raise TypeError(f"{name}: got {traced.type}, which is for storage: `cast` it first")
     return traced
 
 

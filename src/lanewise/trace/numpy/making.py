@@ -24,7 +24,7 @@ from lanewise.trace.state import Trace
 from lanewise.trace.tree import leaves
 from lanewise.trace.values import is_immutable
 from lanewise.trace.varying import Varying
-from lanewise.types.element import BY_DTYPE, FLOAT64, element_type
+from lanewise.types.element import BY_DTYPE, FLOAT8_E8M0FNU, FLOAT64, element_type
 from lanewise.types.promotion import NUMPY_PROMOTION
 
 _SMALL = 256
@@ -239,6 +239,8 @@ def _filled(
 
 
 def _fill(trace: Trace, value: Any, element: Any) -> Expr:
+    if value is False and element is FLOAT8_E8M0FNU:
+        raise Unsupported  # `zeros` clears the bytes, and this type has no zero to convert to.
     if number_type(value) is int and element.is_integer:
         return trace.library.as_element(trace, value, element)
     filler: Expr = cast(as_expr(trace, value), element)

@@ -18,7 +18,7 @@ from benchmarks.case import Case, Figure
 from benchmarks.setting import ALL_THREADS, Setting, current_threads
 
 SETTINGS = [Setting(), Setting(ALL_THREADS)]
-SIZES = {"In cache": 2**15, "Out of cache": 2**22}
+SIZES = {"In cache": 2**15, "Out of cache": 2**24}
 
 
 def _numba(loops):
@@ -81,7 +81,8 @@ def _staggered_step(*fields):
 
 def _inputs(n):
     """For about n elements, each workload's inputs as a function of the generator."""
-    side, edge, f32 = round(n**0.5), round(n ** (1 / 3)), np.float32
+    wide = min(n, 2**22)  # Of float64, this many are out of cache already.
+    side, plane, edge, f32 = round(n**0.5), round(wide**0.5), round(wide ** (1 / 3)), np.float32
     image = (side // 2, side // 2 * 2, 3)
 
     def uniform(*shapes, dtype=np.float64):
@@ -91,19 +92,19 @@ def _inputs(n):
         return [np.cumsum(rng.random((side, 2, 2), f32), 1).reshape(-1, 4) for _ in range(2)]
 
     return {
-        "1-D heat": uniform(n),
-        "2-D Jacobi": uniform((side, side)),
+        "1-D heat": uniform(wide),
+        "2-D Jacobi": uniform((plane, plane)),
         "3-D heat": uniform((edge, edge, edge)),
-        "periodic Laplacian": uniform((side, side)),
-        "flux limiter": uniform(n),
-        "staggered grid": uniform(*[(side // 2, side)] * 3),
+        "periodic Laplacian": uniform((plane, plane)),
+        "flux limiter": uniform(wide),
+        "staggered grid": uniform(*[(plane // 2, plane)] * 3),
         "YCbCr, uint8": lambda rng: [rng.integers(0, 256, image, np.uint8)],
         "colour matrix, float32": lambda rng: [rng.random(image, f32), s.TO_XYZ],
         "rotary halves": uniform((8, n // 512, 64), *[(n // 512, 64)] * 2, dtype=f32),
         "rotary pairs": uniform((8, n // 512, 64), *[(n // 512, 32)] * 2, dtype=f32),
         "gated chunks": uniform((n // 512, 1024), dtype=f32),
         "box IoU": boxes,
-        "interp": lambda rng: [rng.random(n), np.sort(rng.random(32)), rng.random(32)],
+        "interp": lambda rng: [rng.random(wide), np.sort(rng.random(32)), rng.random(32)],
         "lookup table": lambda rng: [rng.integers(0, 256, n, np.uint8), rng.random(256, f32)],
     }
 
@@ -186,8 +187,9 @@ def cases(setting):
                 inputs=inputs,
                 lanewise=peers.direct(lw.kernel(function, strict=True)),
                 peers=others,
-                references={"numpy": peers.direct(function)},
+                references={"numpy": peers.direct(function)} if size < 2**20 else {},
                 tolerance=0.02 if "uint8" in name else None,
+                by_default=setting.threads == 1,
             )
     if setting.threads > 1:
         return

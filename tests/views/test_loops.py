@@ -87,6 +87,22 @@ def test_time_steps_in_tiles(inside, shape):
     assert kernel.explain(u).loops <= stencils.STEPS + 6 * len(shape)
 
 
+def test_a_small_piece_that_overlaps_itself_is_all_that_is_copied():
+    def turn_rows(x):
+        for i in range(0, len(x), 2):
+            x[i] = np.roll(x[i], 1) - x[i, ::-1]
+
+    x = numbers((12, 300))
+    ((segment, arrays),) = check(turn_rows, x).explain(x).segments
+    stages = segment.library.program(segment.graph, arrays).stages
+    assert sum(np.prod(stage.shape) for stage in stages) <= x.size
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float32", "float64"])
+def test_a_lookup_of_long_rows(dtype):
+    check(lambda table, i: table[i], numbers((10, 150), dtype), numbers((3, 7), "int64"))
+
+
 def test_a_staggered_grid_in_tiles():
     check(stencils.staggered, *(numbers((700, 60), seed=seed) for seed in range(3)))
 

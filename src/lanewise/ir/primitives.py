@@ -158,9 +158,17 @@ def _without_sign_fill(index: Value, count: int) -> Value:
     return x.view(unsigned(x.type.bits)) >> shift
 
 
-def fetch(address: Value, element: ElementType) -> Value:
-    """The element at an int64 address, which must be readable in every lane, active or not."""
-    return Value(Node("fetch", (address.node,), element))
+def fetch(address: Value, element: ElementType, *, may_adjoin: bool = False) -> Value:
+    """The element at an int64 address, which must be readable in every lane, active or not.
+
+    `may_adjoin` is a hint that the lanes' elements often lie one after another.
+    """
+    return Value(Node("fetch", (address.node,), element, may_adjoin or None))
+
+
+def element_address(start: Value, index: Value, size: Value, element: ElementType) -> Value:
+    """Within the table at `start`, whatever the index."""
+    return start + clamp(index, 0, size - 1) * element.itemsize
 
 
 def gather(start: Value, index: Value, size: Value, element: ElementType, most: int) -> Value:

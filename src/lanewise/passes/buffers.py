@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from lanewise.graph import indexing
 from lanewise.graph.graph import Graph, Order
-from lanewise.graph.indexing import Box
+from lanewise.graph.indexing import Box, IndexMap, Shape
 from lanewise.ir.primitives import argument
 from lanewise.passes.program import Buffer, Program, Stage, Use, c_order
 
@@ -101,7 +101,7 @@ class _Memory:
             self.reads[home].remove(_Touch(last, None))
             buffer = self.buffers[home]
             is_ours = buffer.role != "input" or destined.get(new) == buffer.number
-            if is_ours and self._merge(new, home):
+            if is_ours and (self._merge(new, home) or self._merge_after_staging(new, home, last)):
                 continue
             whole = tuple(map(range, buffer.shape))
             for box in [whole] if rest is None else rest:
@@ -159,6 +159,27 @@ class _Memory:
         self._writes[old] += self._writes.pop(new)
         return True
 
+    def _merge_after_staging(self, new: int, old: int, last: int) -> bool:
+        """Write small pieces elsewhere, and copy them into `old` after stage `last` has read it."""
+        writes, reads, buffer = self._writes[new], self.reads[old], self.buffers[new]
+        size = sum(math.prod(self._stages[write.stage].shape) for write in writes)
+        is_read_later = any(r.stage > last or (r.stage == last and not r.use) for r in reads)
+        if 4 * size > math.prod(buffer.shape) or is_read_later:
+            return False
+        self._writes[new], self.reads[old] = [_Touch(last, None)], []
+        if not self._merge(new, old):
+            self._writes[new], self.reads[old] = writes, reads
+            return False
+        staging = len(self.buffers)
+        self.buffers.append(Buffer("temporary", buffer.type, buffer.shape))
+        for number, use in writes:
+            assert use
+            stage, staged = self._stages[number], use._replace(buffer=staging)
+            uses = tuple(staged if each == use else each for each in stage.writes)
+            self._stages[number] = replace(stage, writes=uses)
+            self._copy_part(staging, new, use.subscripts, stage.shape, before=last + 1)
+        return True
+
     def _conflict(self, read: _Touch, write: _Touch) -> bool:
         if read.stage < write.stage:
             return False
@@ -173,7 +194,11 @@ class _Memory:
         return not indexing.are_disjoint(*boxes)
 
     def _copy(self, source: int, destination: int, box: Box, before: int) -> None:
-        index, shape = indexing.of_box(box)
+        self._copy_part(source, destination, *indexing.of_box(box), before)
+
+    def _copy_part(
+        self, source: int, destination: int, index: IndexMap, shape: Shape, before: int
+    ) -> None:
         value = argument(0, self.buffers[source].type).node
         stage = Stage(shape, (Use(source, index),), (Use(destination, index),), (value,))
         self._copies[before].append(stage)

@@ -10,6 +10,7 @@ from lanewise.ir.control import Body
 from lanewise.ir.node import Node, postorder
 from lanewise.ir.primitives import (
     clamp,
+    element_address,
     fetch,
     floor,
     greater,
@@ -73,7 +74,7 @@ def _power_of_two(n: Value) -> Value:
 
 
 def _gather(element: ElementType, start: Value, index: Value, size: Value) -> Value:
-    return fetch(start + clamp(index, 0, size - 1) * element.itemsize, element)
+    return fetch(element_address(start, index, size, element), element)
 
 
 def _ldexp(element: ElementType, x: Value, n: Value) -> Value:

@@ -28,10 +28,13 @@ from lanewise.graph.terms import (
     under_views,
 )
 from lanewise.ir.node import Node, postorder
-from lanewise.ir.primitives import argument, gather
+from lanewise.ir.primitives import argument, element_address, fetch, gather
 from lanewise.ir.value import Value
 from lanewise.passes.program import Buffer, Use
 from lanewise.types.element import FLOAT64, INT64, ElementType
+
+_LONG_ROW = 16
+"""A lookup of whole rows that are this long loads vectors of them."""
 
 
 class Placed(NamedTuple):
@@ -135,14 +138,18 @@ class Lowering:
         if type(term) is Gather and term.detail == ADDRESS:
             return self._start(under_views(term.args[0]))
         if type(term) is Gather:
-            return self._gathered(under_views(term.args[0]), *args)
+            return self._gathered(term, *args)
         if term.is_pointwise or type(term) in (View, Reshape):
             return args[0]
         raise TypeError(f"cannot lower a term of kind {term.name}")
 
-    def _gathered(self, table: Term, index: Value, size: Value) -> Value:
-        _, buffer = self._buffer_of(table)
-        found = gather(self._start(table), index, size, buffer.type, table.size)
+    def _gathered(self, term: Term, index: Value, size: Value) -> Value:
+        table, parts = under_views(term.args[0]), term.args[1].args
+        start, element = self._start(table), self._buffer_of(table)[1].type
+        if any(type(part) is Index and part.shape[-1] >= _LONG_ROW for part in parts):
+            found = fetch(element_address(start, index, size, element), element, may_adjoin=True)
+        else:
+            found = gather(start, index, size, element, table.size)
         return found.to(table.type.carrier)
 
     def _start(self, table: Term) -> Value:

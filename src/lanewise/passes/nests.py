@@ -19,6 +19,7 @@ from lanewise.graph import indexing
 from lanewise.graph.graph import Graph
 from lanewise.graph.indexing import Box, IndexMap, Shape
 from lanewise.graph.terms import (
+    Apply,
     Empty,
     Fold,
     Input,
@@ -36,6 +37,7 @@ from lanewise.passes.regions import MOST_REGIONS
 
 _MOST_RESULTS = 16
 _MOST_INTERLEAVED = 8
+_THIN = 16
 
 
 class Result(NamedTuple):
@@ -197,7 +199,8 @@ class Nests:
 
         def leader(i: int) -> int:
             while leaders[i] != i:
-                i = leaders[i] = leaders[leaders[i]]
+                leaders[i] = leaders[leaders[i]]
+                i = leaders[i]
             return i
 
         def below(term: Term) -> Sequence[Term]:
@@ -206,9 +209,13 @@ class Nests:
         first_user: dict[Hashable, int] = {}
         pieces = Counter(result.destination for result in results)
         for i, (source, destination, _) in enumerate(results if len(results) > 1 else ()):
+            size = source.term.size
             shared: list[Hashable] = [t for t in postorder([source.term], below) if t.size > 1]
-            if pieces[destination] <= _MOST_INTERLEAVED or source.term.size == 1:
-                shared.append(("into", destination if source.term.size > 1 else None))
+            if isinstance(destination, Update) and destination.size > size * _THIN:
+                # Apart, the borders of an array can use the same compiled loop.
+                shared = [t for t in shared if type(t) is Apply and t.size == size]
+            elif pieces[destination] <= _MOST_INTERLEAVED or size == 1:
+                shared.append(("into", destination if size > 1 else None))
             for key in shared:
                 leaders[leader(first_user.setdefault(key, i))] = leader(i)
         groups: dict[int, list[Result]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""A NumPy memory handler that keeps the last large result's memory for the next.
+"""A NumPy memory handler that keeps the memory of the last two large arrays for the next.
 
 The C library maps a block this large afresh each time, and zeroing its pages takes longer than
 most kernels do. Linux and macOS may take a kept block's pages back when they are short of memory.
@@ -13,6 +13,8 @@ from lanewise.runtime.system import offer_pages
 
 RECYCLED_BYTES = range(32 << 20, (512 << 20) + 1)
 RECYCLING_EXPORTS = ("take_block", "keep_block")
+_SLOTS = 2
+"""A result, and the scratch space or a second result."""
 
 
 class Handler(ctypes.Structure):
@@ -36,10 +38,19 @@ def define_recycling(module: Module, default: Handler) -> None:
 
     A kept block holds its size in its first word, so one atomic exchange hands over both.
     """
-    kept = module.define_global("private global ptr null, align 8")
+    kept = module.define_global(f"private global [{_SLOTS} x ptr] zeroinitializer, align 8")
 
-    def exchange(block: Register) -> Register:
-        return block.function.emit("ptr", f"atomicrmw xchg ptr @{kept}, {block} acq_rel")
+    def exchange(slot: int, block: Register) -> Register:
+        address = block.function.symbol(kept).word(slot)
+        return block.function.emit("ptr", f"atomicrmw xchg {address}, {block} acq_rel")
+
+    def keep(context: Register, block: Register, first_slot: int) -> None:
+        """The blocks that are kept move up by one slot, and the oldest is released."""
+        with block.function.when(block.differs(0)):
+            if first_slot == _SLOTS:
+                release(context, block, block[0])
+            else:
+                keep(context, exchange(first_slot, block), first_slot + 1)
 
     def release(context: Register, block: Register, size: Register) -> None:
         free = block.function.constant("ptr", default.free)
@@ -47,11 +58,15 @@ def define_recycling(module: Module, default: Handler) -> None:
 
     with module.define("ptr", "take_block", ["ptr", "i64"]) as function:
         context, size = function.parameters
-        block = exchange(function.constant("ptr", 0))
-        with function.when(block.differs(0)):
-            with function.when(block[0].equals(size)):
+        blocks = [exchange(slot, function.constant("ptr", 0)) for slot in range(_SLOTS)]
+        for block in blocks:
+            with function.when(block.differs(0)), function.when(block[0].equals(size)):
+                for other in blocks:
+                    if other is not block:
+                        keep(context, other, 0)
                 function.return_(block)
-            release(context, block, block[0])
+        for block in blocks:
+            keep(context, block, _SLOTS)
         allocate = function.constant("ptr", default.malloc)
         function.return_(function.call("ptr", allocate, context, size))
 
@@ -64,6 +79,4 @@ def define_recycling(module: Module, default: Handler) -> None:
         # Before the exchange, after which another thread may be filling the block.
         block[0] = size
         offer_pages(block + WORD, size - WORD)
-        older = exchange(block)
-        with function.when(older.differs(0)):
-            release(context, older, older[0])
+        keep(context, block, 0)

@@ -13,7 +13,8 @@ is computed twice, no bit changes, and within each phase the tiles may run side 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lanewise.graph import indexing
@@ -22,7 +23,8 @@ from lanewise.schedule.layout import Layout
 from lanewise.schedule.plan import PlacedStage
 
 _TILE_BYTES = (32 << 10, 512 << 10, 8 << 20)
-"""For each level of cache. The first is used in which a tile has enough rows."""
+"""For each level of cache."""
+_ENOUGH_PASSES = 8
 _FEWEST_ROWS = 8
 _FEWEST_TILES = 8
 _MOST_STAGES = 256
@@ -62,9 +64,20 @@ def in_tiles(
     while start < len(stages):
         rest = stages[start : start + _MOST_STAGES]
         found = (_series(rest, layouts, outer_axis, size) for size in _TILE_BYTES)
-        tiles = next(filter(None, found), None) if len(rest) > 1 else None
+        tiles = _best(found) if len(rest) > 1 else None
         yield tiles or rest[0]
         start += len(tiles.members) if tiles else 1
+
+
+def _best(candidates: Iterable[Tiles | None]) -> Tiles | None:
+    """The first that does enough with a tile while it has it, or else the one that does most."""
+    best = None
+    for tiles in filter(None, candidates):
+        best = tiles if not best or len(tiles.members) > len(best.members) else best
+        sizes = [math.prod(member.placed.shape) for member in best.members]
+        if sum(sizes) >= _ENOUGH_PASSES * max(sizes):
+            break
+    return best
 
 
 def _series(

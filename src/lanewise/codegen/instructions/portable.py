@@ -12,10 +12,12 @@ from lanewise.codegen.instructions import high_products, philox
 from lanewise.codegen.vectors import (
     assemble,
     extract,
+    integers,
     intrinsic,
     lane_type,
     lanes_of,
     memory_type,
+    splat,
     suffix,
     vector,
 )
@@ -226,9 +228,27 @@ class Target:
         return assemble([address.load(lane_type(node.type)) for address in addresses])
 
     def emit_fetch(self, node: Node, addresses: Register) -> Register:
-        pointer = f"ptr {self.table_space}".strip()
-        each = (extract(addresses, lane) for lane in range(lanes_of(addresses)))
-        x = assemble([a.cast("inttoptr", pointer).load(memory_type(node.type)) for a in each])
+        function, lanes, kind = addresses.function, lanes_of(addresses), memory_type(node.type)
+
+        def pointer(lane: int) -> Register:
+            return extract(addresses, lane).cast("inttoptr", f"ptr {self.table_space}".strip())
+
+        def one_by_one() -> Register:
+            return assemble([pointer(lane).load(kind) for lane in range(lanes)])
+
+        if node.attribute and not self.table_space:
+            steps = integers(
+                function, "i64", range(0, lanes * node.type.itemsize, node.type.itemsize)
+            )
+            are_apart = (splat(extract(addresses, 0), lanes) + steps).differs(addresses)
+            found = function.variable(Register(function, vector(lanes, kind), "poison"))
+            for apart in function.either(self.any_lane(are_apart)):
+                found.value = (
+                    one_by_one() if apart else pointer(0).load(vector(lanes, kind), ", align 1")
+                )
+            x = found.value
+        else:
+            x = one_by_one()
         return x.differs(0) if node.type is BOOL else x
 
     def table(self, function: Function, lookup: Node) -> Register:

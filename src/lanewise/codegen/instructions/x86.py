@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import ClassVar
@@ -11,6 +12,7 @@ from lanewise.codegen.instructions import high_products
 from lanewise.codegen.instructions.permutes import Entries, gather_by_permutes, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import (
+    from_bits,
     in_pieces,
     integers,
     intrinsic,
@@ -21,6 +23,7 @@ from lanewise.codegen.vectors import (
 )
 from lanewise.ir.node import Node
 from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType
+from lanewise.types.encoding import encode
 
 _DEFAULT_MXCSR = 0x1F80
 _CURRENT_ROUNDING = 4
@@ -192,12 +195,13 @@ def _is_half_word(node: Node) -> bool:
 
 
 def _extreme(node: Node, a: Register, b: Register) -> Register:
-    """VRANGE orders the zeros, which leaves only NaN to pass on. LLVM does well with constants."""
-    if any(arg.primitive == "constant" for arg in node.args):
+    """VRANGE orders the zeros, which leaves only NaN. Other constants need no such care."""
+    if any(arg.number for arg in node.args):
         return intrinsic(node.primitive, a, b)
     with_own_sign = 0b0100 | (node.primitive == "maximum")
     ordered = _masked_intrinsic("range", node, (a, b), with_own_sign)
-    return a.compare("fcmp ord", b).select(ordered, a.binary("fadd", b))
+    nan = from_bits(a.function, node.type, lanes_of(a), encode(math.nan, node.type))
+    return a.compare("fcmp ord", b).select(ordered, nan)
 
 
 def _masked_intrinsic(

@@ -9,7 +9,7 @@ from lanewise.cache.tree import Instruction, instructions_of, table_of
 from lanewise.locking import LOCK
 from lanewise.runtime.native import native
 from lanewise.runtime.words import Words, owner
-from lanewise.trace.effects import Log
+from lanewise.trace.effects import Log, rewind
 from lanewise.trace.nans import CHECKING
 from lanewise.trace.sources import History
 from lanewise.trace.state import ACTIVE
@@ -39,6 +39,7 @@ class Traces:
             return self._body.inline(outer, args, kwargs)
         if len(self._history) > _MAX_HISTORY:
             self._history.clear()
+        rewind(log)
         tracer = Tracer(self._body.name, self._history, log)
         try:
             result = tracer.run(self._body, args, kwargs)

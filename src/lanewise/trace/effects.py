@@ -42,7 +42,9 @@ _QUESTIONS = (bool, int, float, complex, len, str, repr, format, operator.index,
 class _Outcome(NamedTuple):
     function: Any
     arrays: list[Any]
-    """Those that the call may have written to."""
+    """Those that the call may have written to, with the caller's first."""
+    before: list[Any]
+    """Copies of the caller's."""
     result: Any
     error: Exception | None
 
@@ -51,14 +53,22 @@ Log = list[_Outcome]
 
 
 def logged(
-    log: Log, number: int, arrays: Sequence[Any], function: Any, /, *args: Any, **kwargs: Any
+    log: Log,
+    number: int,
+    arrays: Sequence[Any],
+    callers: int,
+    function: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     """Make a call's effect `number`, unless an earlier attempt at the same call has."""
     if number >= len(log):
+        before = [array.copy() for array in arrays[:callers]]
         try:
-            log.append(_Outcome(function, list(arrays), function(*args, **kwargs), None))
+            log.append(_Outcome(function, list(arrays), before, function(*args, **kwargs), None))
         except Exception as error:
-            log.append(_Outcome(function, list(arrays), None, error))
+            log.append(_Outcome(function, list(arrays), before, None, error))
     outcome = log[number]
     if outcome.function != function:
         raise RuntimeError("a kernel's state changed while it ran")
@@ -69,6 +79,17 @@ def logged(
         raise outcome.error
     pairs = zip(arrays, outcome.arrays, strict=True)
     return next((new for new, old in pairs if old is outcome.result), outcome.result)
+
+
+def rewind(log: Log) -> None:
+    """Undo a failed run's writes to the caller's arrays. `logged` makes them again in turn."""
+    for outcome in reversed(log):
+        pairs = enumerate(zip(outcome.arrays, outcome.before, strict=False))
+        changed = [(i, now, old) for i, (now, old) in pairs if now.tobytes() != old.tobytes()]
+        for i, now, _ in changed:
+            outcome.arrays[i] = now.copy()
+        for _, now, old in changed:
+            now[...] = old
 
 
 def name_of(function: Any, args: Arguments = ()) -> str:
@@ -193,18 +214,21 @@ class Effects:
         written: Sequence[Proxy],
     ) -> Held:
         number, tape = next(self._numbers), self._tape
-        arrays = [operands.held(x) for x in written if not x.storages[0].is_scalar]
         outside = [x for x in written if x.storages[0].is_callers]
+        saved = {id(x): x for x in outside if x.dialect is self._trace.host}
+        in_order = saved | {id(x): x for x in written if not x.storages[0].is_scalar}
+        arrays = list(map(operands.held, in_order.values()))
         before = [_bytes(x, operands) for x in outside]
         log, its_arrays = (
             tape.add(Opcode.LOG),
             tape.add(Opcode.TUPLE, *(each.ref for each in arrays)),
         )
         own = self._trace.sources.held(function)
-        refs = [log, number, its_arrays, own.ref if own else function, *operands.refs()]
+        refs = [log, number, its_arrays, len(saved), own.ref if own else function, *operands.refs()]
         step = self._step(logged, refs, names, bool(arrays))
         values = [each.value for each in arrays]
-        result = untraced(logged, self._log, number, values, function, *given[0], **given[1])
+        first = self._log, number, values, len(saved), function
+        result = untraced(logged, *first, *given[0], **given[1])
         if before != [_bytes(x, operands) for x in outside]:
             tape.discard(f"{name_of(function, given[0])} writes to an array of the caller's")
         if operands.has_objects:

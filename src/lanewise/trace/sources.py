@@ -44,7 +44,7 @@ class Sources:
         self._origins: dict[int, Held] = {}
         self._values: dict[int, list[Held]] = defaultdict(list)
         self._cells: dict[int, tuple[Held, int]] = {}
-        self._varying: dict[int, Varying] = {}
+        self._varying: dict[tuple[int, int], Varying] = {}
 
     def held(self, value: Any) -> Held | None:
         """Where an object came from. None for one that the body made."""
@@ -226,7 +226,8 @@ class Sources:
     def _number(self, held: Held) -> Any:
         if self._has_varied(held):
             self._tape.guard_type(held)
-            return self._varying.setdefault(id(held.ref), Varying(held))
+            # The body may have stored another number there since the same step last read it.
+            return self._varying.setdefault((id(held.ref), id(held.value)), Varying(held))
         self._tape.guard_value(held)
         self._values[id(held.value)].append(held)
         return held.value

@@ -4,6 +4,8 @@ import pytest
 
 from tools.fuzz.expression import Expression
 from tools.fuzz.fold import Fold
+from tools.fuzz.program import Program
+from tools.fuzz.worlds import KINDS
 
 
 @pytest.mark.parametrize("seed", [*range(60), 1903, 5911])
@@ -14,3 +16,11 @@ def test_fused_equals_unfused_equals_reference(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_a_fused_fold_equals_the_reference(seed):
     Fold(seed).check()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_program_equals_the_undecorated_function(kind):
+    for seed in range(40 if kind == "numpy" else 8):
+        program = Program(seed, [kind])
+        program.check()
+        assert not program.refusal

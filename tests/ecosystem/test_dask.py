@@ -70,6 +70,7 @@ FUNCTIONS = {
     "windows": lambda x: np.lib.stride_tricks.sliding_window_view(x * 2, 3, 0).sum(-1),
     "lookup": lambda x: np.take(x[0] * 2, (x * x).astype(int), mode="clip"),
     "assigned": assigns,
+    "written in NumPy": lambda x: (np.triu(x), np.diff(x, axis=0)),
     "picked": lambda x: x[x > 0].sum(),
     "narrow": lambda x: x.astype("float16").max(1) + x.astype("float32").sum(1),
     "gradient": lambda x: lw.grad(lambda x: lw.logsumexp(np.sin(x), axis=0))(x),

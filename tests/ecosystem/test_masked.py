@@ -47,6 +47,7 @@ FUNCTIONS = {
     "whole": lambda a, b: a.sum(),
     "in place": accumulates,
     "unmasking": unmasks,
+    "std of NaN": lambda a, b: a * (np.ma.array(a.data + np.nan).std() is np.ma.masked),
     "astype": lambda a, b: a.astype("f4"),
     "getmaskarray": lambda a, b: np.ma.getmaskarray(a * b),
     "np.where": lambda a, b: np.where(b > 0, np.log(b), a),

@@ -135,6 +135,8 @@ CASES = {
     "fillna from other labels": (lambda a, b: a.fillna(b), S, SHIFTED),
     "sum before aligning": (lambda a, b: (a + b.sum()) / len(a), S, SHIFTED),
     "integers by 0": (lambda a, b: a // (b - 20) + a % 0, SHIFTED, SHIFTED),
+    "float32 by 0": (lambda a: a // (a * 0), S.astype("float32")),
+    "astype": (lambda a: a.astype("float32") * 2, S),
     "NaN in a bound": (lambda s, low: np.clip(s, low, None), T, S),
     "bounds in the wrong order": (lambda s: s.clip(2, -1), S),
     "round of bools": (lambda s: (s > 0).round(), S),

@@ -53,8 +53,8 @@ CONTROL = _lines("""
     if {a}.min() > 0: raise ValueError ;; for z in ({a}, {b}): z += 1
 """)
 RESULTS = _lines("""
-    {a}.mean() ;; {a}.std() ;; {a} - {a}.mean({ax}) ;; xp.exp(-abs({a})) ;; xp.sqrt({a})
-    {a} / {b} ;; xp.log({a}) * {s} ;; {a}.var({ax})
+    {a}.mean() ;; {a}.std() ;; {a} - {a}.mean({ax}) ;; xp.exp(-abs({a} / 2)) ;; xp.sqrt({a} / 2)
+    {a} / {b} ;; xp.log({a} / 2) * {s} ;; {a}.var({ax})
 """)
 """These round, so nothing is computed from them."""
 

@@ -199,8 +199,8 @@ class Pandas(Labelled):
             is_known = shapes == {joint.shape} and (
                 function is np.where or type(args[0]) is Container
             )
-        elif function in _DIVISIONS and not any(x.element.is_float for x in arrays):
-            # Where an integer is divided by 0, pandas makes floats.
+        elif function in _DIVISIONS and not any(x.element is FLOAT64 for x in arrays):
+            # Where it divides by 0, pandas makes float64.
             is_known = type(args[1]) not in (StandIn, Container) and bool(args[1] != 0)
         elif function in _LOGICAL:
             is_known = all(

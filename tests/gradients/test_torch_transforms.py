@@ -3,6 +3,9 @@
 import io
 import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -98,3 +101,36 @@ def test_the_text_of_a_graph_cannot_call_other_code():
 def test_jit_trace_is_refused():
     with pytest.raises(lw.TraceError, match="cannot record"):
         torch.jit.trace(lambda x: lw.exp(x), W)
+
+
+def compiled_whole():
+    model, kernel, slope, graphs = Model(), lw.kernel(moved), lw.grad(lw.sin), []
+
+    def function(x):
+        return lw.softmax(kernel(model(x), W), axis=0) + slope(x)
+
+    for backend in ("eager", "aot_eager"):
+        torch.compiler.reset()
+        compiled = torch.compile(function, fullgraph=True, backend=backend)
+        results = [f(X) for f in (function, compiled)]
+        assert_close(*([y, torch.autograd.grad(y[0].sum(), model[0].weight)] for y in results))
+
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counting)
+    for rows in (3, 5, 7):
+        x = X.repeat(rows, 1)
+        assert_close(outcome(compiled, x), outcome(model, x))
+    assert len(graphs) == 1
+    assert_close(torch.compile(kernel, fullgraph=True, backend="aot_eager")(X, W), moved(X, W))
+    assert_close(torch.compile(lambda x: lw.exp(x, out=x), backend="aot_eager")(X + 0), X.exp())
+    assert_close(torch.compile(lambda x: x * lw.exp(1.0), backend="eager")(W), W * torch.e)
+    assert_close(lw.kernel(gated)(X, W), gated(X, W))
+
+
+def test_torch_compile_takes_the_whole_graph():
+    """In a process of its own, since it changes how every kernel is called from then on."""
+    code = "import tests.gradients.test_torch_transforms as own; own.compiled_whole()"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

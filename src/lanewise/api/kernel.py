@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -39,6 +40,13 @@ class Kernel(Traceable):
         self.__qualname__ = self.__qualname__.removesuffix("._picklable")
         self._is_strict = strict
         self.__call__ = functools.partial(_first_call, weakref.ref(self))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """torch.compile asks before it looks at a call, and we need to know by then."""
+        if (guards := sys.modules.get("torch._guards")) and guards.CompileContext.try_get():
+            load("lanewise.interop.torch.dynamo").notice(self)
+        return type(self)
 
     def __repr__(self) -> str:
         return f"<lanewise kernel {self.__qualname__}>"

@@ -121,6 +121,11 @@ class Library(Dialect):
         low, high = layout.extent if layout.size else (0, 0)
         return address + low, address + high
 
+    @cached_property
+    def phantom_of(self) -> Callable[[Any], np.ndarray[Any, Any]]:
+        """The function that gives an array's `phantom`. A guard calls it in each run."""
+        return lambda array: phantom(self.address(array), self.layout(array))
+
     def share_memory(self, a: Any, b: Any) -> bool:
         """NumPy's exact test, on views that are never read and so may point into any device."""
         a, b = (phantom(self.address(x), self.layout(x)) for x in (a, b))
@@ -142,6 +147,9 @@ class Library(Dialect):
     def record(self, term: Term) -> Term:
         """A new result as the library's current mode, such as `no_grad`, would have it."""
         return term
+
+    def check_write(self, trace: Trace, storage: Any) -> None:
+        """Raise the library's error for an update that its current mode forbids."""
 
     def overwrite(self, old: Term, new: Term) -> Term:
         """What an array holds after an update in place, in the library's current mode."""

@@ -26,7 +26,7 @@ from lanewise.passes.stores import own_cost
 from lanewise.runtime.entries.interpreter import Opcode
 from lanewise.runtime.native import native
 from lanewise.schedule.layout import memory_order
-from lanewise.trace.library import Library, phantom
+from lanewise.trace.library import Library
 from lanewise.trace.nans import CHECKING, raise_on_new_nan
 from lanewise.trace.segment import Segment
 from lanewise.trace.state import Trace, untraced
@@ -172,6 +172,7 @@ class Memory:
     # Writing.
 
     def defer(self, storage: Storage, term: Term) -> None:
+        storage.library.check_write(self._trace, storage)
         storage.term = storage.library.overwrite(storage.term, term)
         if storage.is_callers:
             self._deferred[storage] = None
@@ -475,7 +476,7 @@ class Memory:
         assert storage.real
         if isinstance(storage.real.value, np.ndarray):
             return storage.real
-        return self._tape.ask(_phantom, constant(storage.library), storage.real)
+        return self._tape.ask(storage.library.phantom_of, storage.real)
 
 
 def _bounds(storage: Storage) -> tuple[int, int]:
@@ -484,10 +485,6 @@ def _bounds(storage: Storage) -> tuple[int, int]:
     if isinstance(array, np.ndarray):
         return byte_bounds(np.asarray(array)) if array.size else (0, 0)
     return storage.library.bounds(array)
-
-
-def _phantom(library: Library, array: Any) -> Any:
-    return phantom(library.address(array), library.layout(array))
 
 
 _COPY = CallInfo("a copy", lambda dy, wanted, x: [dy])

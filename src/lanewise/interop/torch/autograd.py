@@ -72,16 +72,12 @@ def _run_and_write(node: Node, graph: Graph, numbers: Numbers, *arrays: Tensor) 
     """`copy_` rewrites the history of a target and of its views, as any update in place does."""
     written = {n: i for n, i in enumerate(graph.targets) if i is not None}
     recorded = {n for n, i in written.items() if not history.keeps_history(graph.outputs[n], i)}
+    # An update that `check_write` let through was made under `no_grad`, in an earlier segment.
+    recorded -= {n for n, i in written.items() if history.is_trained(arrays[i])}
     has_history = any(
         history.reach(y) for n, y in enumerate(graph.outputs) if n in recorded or n not in written
     )
     is_recording = torch.is_grad_enabled() or (has_history and not state.is_forward_mode())
-    for target in (arrays[written[n]] for n in recorded if is_recording):
-        if target.requires_grad and (target if target._base is None else target._base).is_leaf:
-            raise RuntimeError(
-                "a leaf tensor that requires grad is being used in an in-place operation; "
-                "call the kernel under `torch.no_grad()`"
-            )
     with state.recording(is_recording):
         # A target shares its version with its views, though they do not overlap it.
         bases = [x if x._base is None else x._base for x in arrays]

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lanewise.graph.indexing import are_disjoint, bounds
 from lanewise.interop.torch import history, library_calls, state
 from lanewise.interop.torch.memory import DTYPES
 from lanewise.interop.torch.spellings import SPELLINGS
 from lanewise.interop.torch.spellings.table import place
-from lanewise.interop.torch.spellings.views import detached
+from lanewise.interop.torch.spellings.views import detached, may_overlap
 from lanewise.runtime.entries.interpreter import MISSING
 from lanewise.trace import spellings
 from lanewise.trace.numpy import special
@@ -70,7 +71,8 @@ def apply(trace: Trace, library: Any, function: Any, args: Arguments, kwargs: Ke
             args = tuple(_long_list_as_tensor(trace, library, x) for x in args)
             return spellings.call_ours(trace, library, function.definition, args, kwargs)
         result = NotImplemented
-        if not any(_overlap(target, x) for target in written for x in operands):
+        pairs = product(() if function is operator.setitem else written, operands)
+        if not any(starmap(may_overlap, pairs)):
             result = _fused(trace, function, args, kwargs, operands)
         if result is NotImplemented:
             return library_calls.call(trace, function, args, kwargs)
@@ -152,21 +154,6 @@ def _long_list_as_tensor(trace: Trace, library: Any, x: Any) -> Any:
     if type(x) is list and trace.sources.held(x) and are_numbers(x):
         return trace.effects.call(torch.tensor, (x,), {"device": library.place}, is_ours=True)
     return x
-
-
-def _overlap(target: Any, x: StandIn) -> bool:
-    """Whether they are different parts of one tensor that may meet, which PyTorch may refuse."""
-    if type(target) is not StandIn or x.storage is not target.storage or x.moves == target.moves:
-        return False
-    own = [
-        [move for move in each.moves if type(move) is not history.Detachment]
-        for each in (x, target)
-    ]
-    if own[0] == own[1]:
-        return False
-    if not all(len(moves) == 1 and moves[0].subscripts is not None for moves in own):
-        return True
-    return not are_disjoint(*(bounds(*moves[0]) for moves in own))
 
 
 def _writing(trace: Trace, written: list[Any], operands: list[StandIn]) -> Any:

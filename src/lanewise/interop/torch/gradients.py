@@ -1,6 +1,6 @@
 """The gradient of a graph, as more graphs, and what a node of autograd must save for them.
 
-For `y = relu(x * w)` the gradient reads x and w. For `y = softmax(x)` it can do with y alone, so
+For `y = relu(x * w)` the gradient reads x and w. For `y = exp(x)` it can do with y alone, so
 y is saved and x may be freed or overwritten. A reduction's result is saved too, if that spares a
 pass over a large array: it becomes one more output of the forward graph.
 """

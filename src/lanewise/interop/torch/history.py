@@ -11,6 +11,8 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from torch import Tensor
+
 from lanewise.graph.graph import Graph
 from lanewise.graph.terms import Apply, Input, Term, Variable
 from lanewise.interop.torch.memory import is_virtual
@@ -58,6 +60,11 @@ def reach(output: Term) -> frozenset[int]:
     """The positions of the arrays that autograd would find behind an output of a graph."""
     behind = postorder([output], _gradient_receivers)
     return frozenset(t.detail for t in behind if type(t) is Input and t.type.is_float)
+
+
+def is_trained(tensor: Tensor) -> bool:
+    """Whether it is a leaf that requires grad, or a view of one. Its history cannot change."""
+    return tensor.requires_grad and (tensor if tensor._base is None else tensor._base).is_leaf
 
 
 def keeps_history(output: Term, position: int) -> bool:

@@ -37,6 +37,8 @@ class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("builtins", "getattr"):
             return _operation_of
+        if (module, name) == ("builtins", "object"):  # It keeps a `Variable` apart.
+            return object
         found = (
             vars(sys.modules[module]).get(name)
             if module.startswith("lanewise.") and module in sys.modules

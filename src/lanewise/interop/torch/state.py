@@ -95,9 +95,9 @@ def guard_forward_mode(tape: Tape) -> None:
     tape.guard_value(Held(level, forward_ad._current_level))
 
 
-def _guard_at_entry(trace: Trace, function: Callable[[], Any], value: Any) -> None:
+def _guard_at_entry(trace: Trace, function: Callable[..., Any], value: Any, *args: Any) -> None:
     """A later run does not enter the body's blocks, so it finds what the call began with."""
-    trace.tape.guard_value(Held(trace.tape.read(Opcode.CALL, function), value))
+    trace.tape.guard_value(Held(trace.tape.read(Opcode.CALL, function, *args), value))
 
 
 def guard_settings(trace: Trace) -> None:
@@ -117,7 +117,12 @@ def guard_settings(trace: Trace) -> None:
 
 
 def guard_mode(trace: Trace, mode: Mode) -> None:
-    _guard_at_entry(trace, mode.get, trace.modes.watch(mode))
+    if mode is RECORDING:
+        _guard_at_entry(trace, torch.is_inference_mode_enabled, trace.modes.watch(mode)[1])
+        return
+    for device, (is_on, dtype) in zip(_DEVICE_TYPES, trace.modes.watch(mode), strict=True):
+        _guard_at_entry(trace, torch.is_autocast_enabled, is_on, device)
+        _guard_at_entry(trace, torch.get_autocast_dtype, dtype, device)
 
 
 def guard_default_device(trace: Trace) -> None:

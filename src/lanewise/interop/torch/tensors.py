@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ from lanewise.locking import load
 from lanewise.passes.program import Program
 from lanewise.schedule.layout import Layout, Strides
 from lanewise.schedule.plan import Plan
-from lanewise.trace.library import Library
+from lanewise.trace.library import Library, phantom
+from lanewise.trace.memory import Storage
 from lanewise.trace.segment import Segment
 from lanewise.trace.state import ACTIVE, Arguments, Keywords, Trace
 from lanewise.trace.tape import Held, Tape, constant
@@ -70,6 +71,11 @@ class Tensors(Library):
     def address(self, array: Tensor) -> int:
         return _NOWHERE if is_virtual(array) else array.data_ptr()
 
+    @cached_property
+    def phantom_of(self) -> Callable[[Any], np.ndarray[Any, Any]]:
+        made = lru_cache(maxsize=4096)(_phantom)
+        return lambda x: made(x.data_ptr(), x.dtype, x.shape, x.stride())
+
     def allocate(self, layout: Layout) -> Any:
         return launch.allocate(Tape(), layout, self.place).value
 
@@ -91,6 +97,21 @@ class Tensors(Library):
     def record(self, term: Term) -> Term:
         return history.cut_off(term) if _is_hidden(term) else term
 
+    def check_write(self, trace: Trace, storage: Storage) -> None:
+        held = storage.real
+        if not (held and storage.is_callers):
+            return
+        if held.value.is_inference() and not torch.is_inference_mode_enabled():
+            raise RuntimeError("an inference tensor cannot be updated outside inference mode")
+        if held.value.requires_grad and torch.is_grad_enabled():
+            trace.tape.guard_value(verdict := trace.tape.ask(history.is_trained, held))
+            if verdict.value:
+                trace.cancels_writes = True
+                raise RuntimeError(
+                    "a leaf tensor that requires grad is being used in an in-place operation; "
+                    "call the kernel under `torch.no_grad()`"
+                )
+
     def overwrite(self, old: Term, new: Term) -> Term:
         """Under `no_grad`, a tensor gets a new value and keeps its history."""
         return history.with_history_of(old, new) if _is_hidden(old) else self.record(new)
@@ -109,7 +130,9 @@ class Tensors(Library):
 
     def einsum(self, trace: Trace, subscripts: str, arrays: Sequence[Any]) -> Any:
         widest = DTYPES[max((x.element for x in arrays), key=lambda element: element.bits)]
-        return trace.call(torch.einsum, subscripts, *(x.to(widest) for x in arrays))
+        return trace.call(
+            torch.einsum, subscripts, *(trace.call(Tensor.to, x, widest) for x in arrays)
+        )
 
     def scatter_add(self, size: int, index: Any, values: Any) -> Any:
         index, values = index.reshape(-1), values.expand(index.shape).reshape(-1)
@@ -139,6 +162,11 @@ class Tensors(Library):
 
 
 library_on = cache(Tensors)
+
+
+def _phantom(address: int, dtype: torch.dtype, shape: Shape, steps: Strides) -> Any:
+    strides = tuple(step * dtype.itemsize for step in steps)
+    return phantom(address, Layout(ELEMENTS[dtype], tuple(shape), strides))
 
 
 def _run(segment: Segment, tape: Tape, operands: list[Held]) -> Held:

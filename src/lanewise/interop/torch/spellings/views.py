@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from lanewise.graph.context import Unsupported
+from lanewise.graph.indexing import are_disjoint, bounds
 from lanewise.graph.inference import broadcast_shapes
 from lanewise.interop.torch.history import Detachment
 from lanewise.interop.torch.spellings.table import SPELLINGS, asks, functions, tensor_of, unseen
@@ -121,6 +122,18 @@ def detach(trace: Trace, input: Any) -> StandIn:
     return detached(input)
 
 
+def may_overlap(target: Any, x: StandIn) -> bool:
+    """Whether they are different parts of one tensor that may meet, which PyTorch may refuse."""
+    if type(target) is not StandIn or x.storage is not target.storage or x.moves == target.moves:
+        return False
+    own = [[move for move in each.moves if type(move) is not Detachment] for each in (x, target)]
+    if own[0] == own[1]:
+        return False
+    if not all(len(moves) == 1 and moves[0].subscripts is not None for moves in own):
+        return True
+    return not are_disjoint(*(bounds(*moves[0]) for moves in own))
+
+
 def _check_index(index: Any) -> bool:
     """Whether it has tensors. PyTorch takes fewer indices than NumPy, and bytes as a mask."""
     items = index if type(index) is tuple else (index,)
@@ -143,6 +156,10 @@ def read(trace: Trace, x: Any, index: Any) -> Any:
 
 @SPELLINGS.spells(operator.setitem, on_stand_ins=True)
 def write(trace: Trace, x: Any, index: Any, value: Any) -> None:
-    if _check_index(index) and type(value) is StandIn and value.element is not x.element:
+    has_tensors = _check_index(index)
+    if type(value) is StandIn and has_tensors and value.element is not tensor_of(trace, x).element:
+        raise Unsupported
+    is_shared = type(value) is StandIn and value.storage is tensor_of(trace, x).storage
+    if is_shared and (has_tensors or may_overlap(indexing.read(trace, x, index), value)):
         raise Unsupported
     indexing.write(trace, x, index, value)

@@ -1,11 +1,15 @@
 """The ways in which loops are split, interleaved and tiled, at sizes that bring each one on."""
 
+import ctypes
+import mmap
+import sys
+
 import numpy as np
 import pytest
 
 import lanewise as lw
 from benchmarks import stencils
-from tests.views.against_numpy import check, numbers
+from tests.views.against_numpy import assert_same, check, numbers
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float32", "float64"])
@@ -31,6 +35,24 @@ def test_channels_in_place():
 def test_taps(dtype):
     for length in (10, 27, 300):
         check(lambda u: u[:-9] - u[1:-8] * u[3:-6] + u[7:-2] * u[9:], numbers(length, dtype))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_nothing_past_the_end_is_touched(dtype):
+    def touch(x, table, index):
+        x[3::3] = x[:-3:3] + x[2:-1:3]
+        return x[2:] - x[:-2], table[index]
+
+    page, kernel = mmap.PAGESIZE, lw.kernel(touch, strict=True)
+    memory = np.frombuffer(mmap.mmap(-1, 4 * page), np.uint8).reshape(2, 2, page)
+    for guard in memory[:, 1]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), page, 0) == 0
+    for length in (7, 193, 196):
+        x, table = memory[0, 0].view(dtype)[-length:], memory[1, 0].view(dtype)[-19:]
+        x[:], table[:], index = numbers(length), numbers(19), np.arange(19)
+        expected = touch(x.copy(), table, index)
+        assert_same(kernel(x, table, index), expected)
 
 
 def test_a_large_image_is_streamed():

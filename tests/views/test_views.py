@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import lanewise as lw
 from tests.ptx.simulated_gpu import on_simulated_gpu
-from tests.views.against_numpy import check, numbers
+from tests.views.against_numpy import assert_same, check, numbers
 from tests.views.programs import program, treat_small_arrays_as_large
 
 READS = {
@@ -144,11 +144,11 @@ def test_random_programs(seed, monkeypatch):
     check(function, *args)
 
 
-def test_a_kept_trace_serves_other_shapes():
-    kernel = lw.kernel(lambda x: x[1:] - x[:-1] + x[-1], strict=True)
-    for length in (5, 9, 2, 1, 9):
-        x = numbers(length)
-        np.testing.assert_array_equal(kernel(x), x[1:] - x[:-1] + x[-1], strict=True)
+@pytest.mark.parametrize("name", ["flip", "roll", "diff", "stack", "pad", "repeat", "tile"])
+def test_one_kernel_on_several_shapes(name):
+    kernel = lw.kernel(ALL[name], strict=True)
+    for shape in ((6, 12), (9, 12), (9, 24), (6, 12)):
+        assert_same(kernel(numbers(shape)), ALL[name](numbers(shape)))
 
 
 def test_arguments_that_overlap():

@@ -159,8 +159,7 @@ class Strip:
     def _store_part(self, address: Register, x: Register, count: Register) -> None:
         function = self._function
         if self._is_maskable:
-            name, unaligned = f"llvm.masked.store.{suffix(x)}.p0", function.constant("i32", 1)
-            function.call("void", name, x, address, unaligned, first_lanes(count, lanes_of(x)))
+            store_masked(address, x, first_lanes(count, lanes_of(x)))
             return
         for is_whole in function.either(count.equals(lanes_of(x))):
             if is_whole:
@@ -175,6 +174,11 @@ class Strip:
     @property
     def _is_maskable(self) -> bool:
         return self._pattern == "dense" and self._target.masks_memory(self._type)
+
+
+def store_masked(address: Register, x: Register, mask: Register) -> None:
+    name, unaligned = f"llvm.masked.store.{suffix(x)}.p0", x.function.constant("i32", 1)
+    x.function.call("void", name, x, address, unaligned, mask)
 
 
 def first_lanes(count: Register, lanes: int) -> Register:

@@ -12,22 +12,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lanewise.codegen.access import Access, Strip, from_memory, to_memory
+from lanewise.codegen.access import Access, Strip, first_lanes, from_memory, store_masked, to_memory
 from lanewise.codegen.builder import Register
 from lanewise.codegen.copies import Copies
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import concatenate, lanes_of, shuffle
+from lanewise.codegen.vectors import concatenate, integers, lanes_of, shuffle
 from lanewise.types.element import BOOL, UINT8, ElementType
 
 
 class Bundle(NamedTuple):
-    """Some of a loop's operands, which share records of `period` elements. Writes fill them."""
+    """Some of a loop's operands, which share records of `period` elements."""
 
     type: ElementType
     period: int
     operands: tuple[int, ...]
     fields: tuple[int, ...]
     """Each operand's place in a record. They rise from 0."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.fields == tuple(range(self.period))
 
 
 class Records:
@@ -104,14 +108,23 @@ class Records:
     def _store(
         self, i: Register, values: Sequence[Register], count: Register | None, stream: bool
     ) -> None:
-        element, period, _, _ = self._bundle
+        element, period, _, fields = self._bundle
         lanes, parts = lanes_of(values[0]), [to_memory(x, element) for x in values]
-        places = [field * lanes + lane for lane in range(lanes) for field in range(period)]
-        if count is None:
+        sources = [fields.index(field) if field in fields else 0 for field in range(period)]
+        places = [source * lanes + lane for lane in range(lanes) for source in sources]
+        if count is None and self._bundle.is_full:
             self._elements.store(i * period, _picked(parts, places), stream=stream)
             return
-        for at, n in self._parts(lanes, count):
-            self._elements.store(i * period + at, _picked(parts, places[at : at + lanes]), n)
+        for at, n in self._parts(lanes, count or i.function.operand(lanes)):
+            x = _picked(parts, places[at : at + lanes])
+            if self._bundle.is_full:
+                self._elements.store(i * period + at, x, n)
+                continue
+            mask = integers(
+                i.function, "i1", (int(e % period in fields) for e in range(at, at + lanes))
+            )
+            mask = mask if count is None else mask & first_lanes(n, lanes)
+            store_masked(self._elements.address(i * period + at), x, mask)
 
     def _span(self, records: int) -> int:
         return (records - 1) * self._bundle.period + self._bundle.fields[-1] + 1

@@ -20,7 +20,7 @@ from lanewise.ir.node import Node, common_arguments, postorder
 from lanewise.passes.expand import expand
 
 _SHORT_ROWS: dict[Pattern, Pattern] = {"rows": "dense", "column": "uniform"}
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _ALIGN_FROM_TILES = 8
 """Rows of this many tiles are worth a partial vector that aligns the first output."""
 _BRANCHING_TILE = 1_500
@@ -60,7 +60,8 @@ class MapLoop:
     def solid_step(self, k: int) -> int:
         """The bytes that output k fills at each position, or 0 if it leaves gaps."""
         bundle, access = self.outputs[k], self.accesses[k]
-        return access.type.itemsize * (bundle.period if bundle else access.pattern == "dense")
+        elements = bundle.period * bundle.is_full if bundle else access.pattern == "dense"
+        return access.type.itemsize * elements
 
     @property
     def output_step(self) -> int:
@@ -97,8 +98,8 @@ class MapLoop:
     def tile(self) -> tuple[int, int]:
         lanes, copies = self.target.tile(self.body)
         # The fields of a record are as independent as copies are.
-        fields = max(bundle.period if bundle else 1 for bundle in self.outputs.values())
-        if fields > 1 and self.output_step > fields:
+        fields = max(len(bundle.fields) if bundle else 1 for bundle in self.outputs.values())
+        if fields > 1 and self.accesses[-1].type.itemsize > 1:
             copies = max(copies // 2, 1)
         if any(node.primitive in ("branch", "loop") for node in self.body):
             # The more lanes there are, the fewer sides are skipped, and the longer a loop waits.
@@ -250,7 +251,7 @@ class _Emitter:
             return begin
         # The count solves address + count * step = 0, modulo the alignment.
         size, address = step & -step, strips[k].address(begin).cast("ptrtoint", "i64")
-        inverse = pow(step // size, -1, _CACHE_LINE)
+        inverse = pow(step // size, -1, CACHE_LINE)
         aligned = (begin + (address * -inverse & (self.alignment(k) - 1)) // size).min(end)
         if self.loop.streams:
             return aligned
@@ -259,7 +260,7 @@ class _Emitter:
     def alignment(self, k: int) -> int:
         step = self.loop.solid_step(k)
         lanes = self.lanes * self.copies if self.loop.outputs[k] else self.lanes
-        return min(lanes * (step & -step), _CACHE_LINE)
+        return min(lanes * (step & -step), CACHE_LINE)
 
     def vectors(
         self,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lanewise.codegen.access import Access, Pattern
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.map_loop import MapLoop
+from lanewise.codegen.map_loop import CACHE_LINE, MapLoop
 from lanewise.codegen.nest import Axis, nest_words
 from lanewise.codegen.staging import BLOCK, JOINED
 from lanewise.ir.control import likely_trips
@@ -37,7 +37,6 @@ _STAGED: dict[Pattern, Pattern] = {"dense": "rows", "uniform": "column"}
 _MAX_STAGED = 8
 """Each staged operand takes up to 16 KB of the stack, of which a thread may have little."""
 _UNBOUNDED = 2**62
-_CACHE_LINE = 64
 _STREAM_FROM_BYTES = 16 << 20
 _NANOSECONDS_PER_INSTRUCTION = 0.09
 _NANOSECONDS_PER_BYTE = 0.006
@@ -75,9 +74,7 @@ def _calls(target: Target, work: Work, *, may_stream: bool) -> Iterator[LoopCall
         is_staged = any(access.pattern in (*_STAGED.values(), "crossed") for access in accesses)
         is_joined = any(access.pattern in _STAGED.values() for access in accesses)
         short_row = max(1 << (axes[0].length - 1).bit_length(), 4) if is_joined else 0
-        # Where a vector is as wide as a cache line, each load of a shifted operand takes two.
-        with_taps = target.register_bytes >= _CACHE_LINE
-        bundled = () if is_staged else tuple(bundles(work, nest, with_taps=with_taps))
+        bundled = () if is_staged else tuple(bundles(target, work, nest))
         loop = MapLoop(target, values, accesses, False, short_row, bundled)
         is_large = nest[0].length > BLOCK and units * loop.output_step >= _STREAM_FROM_BYTES
         loop, each = _timed(replace(loop, streams=True) if is_large and may_stream else loop)
@@ -227,6 +224,6 @@ def _plane_to_block(axes: Sequence[Axis]) -> tuple[int, int] | None:
     # An operand that is transposed to the output uses the rest of each cache line on later rows.
     for k, stride in enumerate(inner.strides):
         for i, axis in enumerate(axes):
-            if 0 < abs(axis.strides[k]) < _CACHE_LINE <= abs(stride):
+            if 0 < abs(axis.strides[k]) < CACHE_LINE <= abs(stride):
                 return 0, i
     return None

@@ -13,7 +13,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from lanewise.codegen.evaluate import leaves
+from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.interleaving import Bundle
+from lanewise.codegen.map_loop import CACHE_LINE
 from lanewise.codegen.nest import Axis
 from lanewise.ir.node import Node
 from lanewise.ir.primitives import argument
@@ -84,15 +86,13 @@ def with_repeated_rows_packed(work: Work, scratch: list[Layout]) -> tuple[list[W
     return copies, Work(work.values, operands, [Axis(inner.length, tuple(strides)), *outer])
 
 
-def bundles(work: Work, nest: Sequence[Axis], *, with_taps: bool) -> Iterator[Bundle]:
+def bundles(target: Target, work: Work, nest: Sequence[Axis]) -> Iterator[Bundle]:
     alike: dict[Hashable, list[int]] = defaultdict(list)
     for k, (buffer, kind, offset) in enumerate(work.operands):
-        size = kind.type.itemsize
-        period, misfit = divmod(nest[0].strides[k], size)
-        has_taps = with_taps and size >= 4 and k < work.reads
-        if kind.role != "index" and not misfit and 2 - has_taps <= period <= LONGEST_RECORD:
+        period, misfit = divmod(nest[0].strides[k], kind.type.itemsize)
+        if kind.role != "index" and not misfit and 0 < period <= LONGEST_RECORD:
             walk = tuple(axis.strides[k] for axis in nest)
-            alike[k < work.reads, buffer, offset % size, walk].append(k)
+            alike[k < work.reads, buffer, offset % kind.type.itemsize, walk].append(k)
     for group in alike.values():
         element = work.operands[group[0]].kind.type
         period = nest[0].strides[group[0]] // element.itemsize
@@ -103,11 +103,16 @@ def bundles(work: Work, nest: Sequence[Axis], *, with_taps: bool) -> Iterator[Bu
             members = [(place - first, k) for place, k in pending if place - first < reach]
             pending = pending[len(members) :]
             fields, operands = zip(*members, strict=True)
-            if group[0] >= work.reads:
-                is_quicker = fields == tuple(range(period))
-            else:
-                is_quicker = period <= _ELEMENTS_PER_FIELD * len(fields) and (
-                    period > 1 or fields[-1] > 0
-                )
-            if is_quicker:
-                yield Bundle(element, period, operands, fields)
+            bundle = Bundle(element, period, operands, fields)
+            if _is_quicker(target, bundle, is_read=group[0] < work.reads):
+                yield bundle
+
+
+def _is_quicker(target: Target, bundle: Bundle, is_read: bool) -> bool:
+    element, period, _, fields = bundle
+    if period == 1:
+        # Where a vector is as wide as a cache line, each load of a shifted operand takes two.
+        is_wide = target.register_bytes >= CACHE_LINE and element.itemsize >= 4
+        return is_read and is_wide and fields[-1] > 0
+    is_possible = is_read or bundle.is_full or target.has_mask_registers
+    return is_possible and period <= _ELEMENTS_PER_FIELD * len(fields)

@@ -14,6 +14,7 @@ import numpy as np
 
 from tools.accuracy import oracle, screen
 from tools.accuracy.screen import MARGIN, Worst
+from tools.accuracy.special.references import HANKEL_FROM, hankel
 
 BINADES = range(512)  # Each value of the sign and exponent fields.
 _RUN = 1024
@@ -37,6 +38,8 @@ EXACT = {
         *("floor", "ceil", "trunc", "rint", "round"),
     )
 } | {"relu": screen.REFERENCES["relu"]}
+
+_LARGE_ANGLES = {"sin": 1, "cos": 1, "tan": 1, "j0": HANKEL_FROM, "j1": HANKEL_FROM}
 
 References = Callable[[slice], np.ndarray]
 
@@ -78,6 +81,9 @@ def _by_angle_addition(name: str, binade: int) -> References:
     weights = {"sin": np.stack([sin, cos], axis=1), "cos": np.stack([cos, -sin], axis=1)}
 
     def references(runs: slice) -> np.ndarray:
+        if name in ("j0", "j1"):
+            x = starts[runs, None] + steps
+            return hankel(int(name[1]), x, *(weights[f][runs] @ basis for f in ("sin", "cos")))
         if name == "tan":
             values = (weights["sin"][runs] @ basis) / (weights["cos"][runs] @ basis)
         else:
@@ -129,7 +135,7 @@ def _mismatches_in_each_run(outputs, expected, largest):
 
 def _estimates(name: str, function: Callable, binade: int) -> np.ndarray:
     """The largest error in each run of a binade: right to within `MARGIN`, or too large."""
-    if name in ("sin", "cos", "tan") and 127 <= binade % 256 < 255:
+    if _LARGE_ANGLES.get(name, math.inf) <= 2.0 ** (binade % 256 - 127) < 2.0**128:
         references = _by_angle_addition(name, binade)
     elif name not in EXACT:
         references = _by_interpolation(name, binade)

@@ -31,20 +31,26 @@ def _digamma(x):
     return np.where((x < 0) & (x != np.rint(x)), reflected, special.digamma(x))
 
 
+HANKEL_FROM = 1024
+
+
+def hankel(order, x, sin, cos):
+    """J(x) by Hankel's expansion, from the sine and cosine of x."""
+    a, mu, sign = np.abs(x), 4 * order**2, np.sign(x)
+    t, sin = 0.125 / a, sin * sign
+    p = 1 - (mu - 1) * (mu - 9) / 2 * t * t
+    q = (mu - 1) * t * (1 - (mu - 9) * (mu - 25) / 6 * t * t)
+    along, across = (sin - cos, -sin - cos) if order else (sin + cos, sin - cos)
+    return (p * along - q * across) / np.sqrt(np.pi * a) * (sign if order else 1)
+
+
 def _oscillating(order):
-    """SciPy rounds x - pi / 4, so for large x this is Hankel's expansion instead."""
+    """SciPy rounds x - pi / 4, which spoils its result for large x."""
 
     def bessel(x):
-        a, mu = np.abs(x), 4 * order**2
-        t = 0.125 / a
-        p = 1 - (mu - 1) * (mu - 9) / 2 * t * t
-        q = (mu - 1) * t * (1 - (mu - 9) * (mu - 25) / 6 * t * t)
-        sin, cos = np.sin(a), np.cos(a)
-        along, across = (sin - cos, -sin - cos) if order else (sin + cos, sin - cos)
-        result = (p * along - q * across) / np.sqrt(np.pi * a) * (np.sign(x) if order else 1)
-        near = a < 1000
-        result[near] = (special.j1 if order else special.j0)(x[near])
-        return np.copysign(result, x, where=near & (a < 1) & bool(order), out=result)
+        result, far = (special.j1 if order else special.j0)(x), np.abs(x) >= HANKEL_FROM
+        result[far] = hankel(order, x[far], np.sin(x[far]), np.cos(x[far]))
+        return np.copysign(result, x, where=(x == 0) & bool(order), out=result)
 
     return bessel
 

@@ -27,3 +27,10 @@ def test_same_result(theirs, name, dtype):
     inputs = inputs[: measure.arity(name)]
     fused, right = lw.kernel(lambda *x: theirs(*x), strict=True), theirs(*inputs)
     np.testing.assert_allclose(fused(*inputs), right, 1e-6, 1e-7, strict=True)
+
+
+def test_gradients_at_zero():
+    x = np.zeros(1)
+    assert lw.grad(lambda x: np.modf(x)[0])(x) == 1
+    assert lw.grad(lambda x: special.exprel(x))(x) == 0.5
+    assert lw.grad(lw.grad(lambda x: np.logaddexp2(x, 0)))(x) == np.log(2) / 4

@@ -83,7 +83,8 @@ def float_power(a: Any, b: Any) -> Any:
 @ufunc("modf")
 def modf(x: Any) -> Any:
     x = _floating(x)
-    return ops.copysign(ops.where(ops.isinf(x), 0, x - ops.trunc(x)), x), ops.trunc(x)
+    fraction = ops.copysign(ops.where(ops.isinf(x), 0, x - ops.trunc(x)), x)
+    return ops.straight_through(fraction, x), ops.trunc(x)
 
 
 @spells("where", gives="array")

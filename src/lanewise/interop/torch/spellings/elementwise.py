@@ -37,7 +37,7 @@ _BINARY = (
     "multiply mul, true_divide, copysign, minimum, maximum, atan2 arctan2, hypot, logaddexp, "
     "not_equal ne, less lt, less_equal le, greater gt, greater_equal ge, logical_and, logical_or, "
     "logical_xor, bitwise_and, bitwise_or, bitwise_xor, bitwise_left_shift, bitwise_right_shift, "
-    "nextafter, xlogy"
+    "nextafter"
 )
 
 
@@ -132,7 +132,8 @@ def pow(input: Any, exponent: Any) -> Any:
         if exponent == -0.5:
             return ops.rsqrt(input)
         if exponent == -2:
-            return 1 / (input * input)
+            # The quotient's own derivative would overflow on the way.
+            return ops.straight_through(1 / (input * input), ops.square(ops.reciprocal(input)))
     return input**exponent
 
 

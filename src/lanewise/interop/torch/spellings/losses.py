@@ -73,14 +73,12 @@ def binary_cross_entropy(
 def binary_cross_entropy_with_logits(
     input: Expr, target: Expr, weight: Any = None, pos_weight: Any = None, reduction: int = _MEAN
 ) -> Any:
-    if pos_weight is None:
-        # The two share their logarithm, but neither cancels as `softplus(x) - x` would.
-        tail = ops.softplus(-abs(input))
-        value = tail + ops.where(input < 0, -target, 1 - target) * input
-        smooth = target * ops.softplus(-input) + (1 - target) * ops.softplus(input)
-        losses = ops.straight_through(value, smooth)
-    else:
-        losses = target * pos_weight * ops.softplus(-input) + (1 - target) * ops.softplus(input)
+    # Each side of 0 has the form in which nothing cancels, in the value or in a derivative.
+    is_negative, positive = input < 0, target if pos_weight is None else target * pos_weight
+    tail = ops.softplus(ops.where(is_negative, input, -input))
+    if pos_weight is not None:
+        tail = tail * (positive + (1 - target))
+    losses = tail + ops.where(is_negative, -positive, 1 - target) * input
     return _reduced(_weighted(losses, weight, input), reduction)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import ClassVar
@@ -12,7 +11,6 @@ from lanewise.codegen.instructions import high_products
 from lanewise.codegen.instructions.permutes import Entries, gather_by_permutes, lookup_by_permutes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.vectors import (
-    from_bits,
     in_pieces,
     integers,
     intrinsic,
@@ -23,7 +21,6 @@ from lanewise.codegen.vectors import (
 )
 from lanewise.ir.node import Node
 from lanewise.types.element import FLOAT64, INT64, UINT64, ElementType
-from lanewise.types.encoding import encode
 
 _DEFAULT_MXCSR = 0x1F80
 _CURRENT_ROUNDING = 4
@@ -200,8 +197,7 @@ def _extreme(node: Node, a: Register, b: Register) -> Register:
         return intrinsic(node.primitive, a, b)
     with_own_sign = 0b0100 | (node.primitive == "maximum")
     ordered = _masked_intrinsic("range", node, (a, b), with_own_sign)
-    nan = from_bits(a.function, node.type, lanes_of(a), encode(math.nan, node.type))
-    return a.compare("fcmp ord", b).select(ordered, nan)
+    return a.compare("fcmp ord", b).select(ordered, a.binary("fadd", b))  # An operand's own NaN.
 
 
 def _masked_intrinsic(

@@ -67,6 +67,11 @@ class Extreme(Monoid):
         has_nan = in_pairs(Value.__or__, list(map(is_nan, values)))
         return (select(has_nan, math.nan, signed.view(best.type)),)
 
+    def finish(self, state: State) -> Value:
+        # A NaN may have taken the sign of a later element, and a format stores that bit.
+        (best,) = state
+        return select(is_nan(best), math.nan, best) if self.type.is_float else best
+
     def is_settled(self, state: State) -> Value | None:
         return None if self.type is not BOOL else state[0] if self.largest else ~state[0]
 

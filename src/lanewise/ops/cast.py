@@ -12,6 +12,7 @@ from lanewise.ir.value import Value
 from lanewise.ops.definition import composite, op
 from lanewise.ops.signatures import as_given
 from lanewise.types.element import (
+    BFLOAT16,
     BOOL,
     FLOAT8_E8M0FNU,
     FLOAT32,
@@ -99,6 +100,9 @@ def _by_chance(x: Value, noise: Value, *, dtype: ElementType, saturate: bool) ->
     # Among normal numbers the dropped bits are that distance, and a carry out of them is the step.
     dropped, bits = x.type.fraction_bits - dtype.fraction_bits, x.view(unsigned(x.type.bits))
     aligned = noise.to(bits.type) << max(dropped - 32, 0) >> max(32 - dropped, 0)
+    if (x.type, dtype, saturate) == (FLOAT32, BFLOAT16, False):  # The upper half is the result.
+        code = select(is_nan(x), 0x7FFF_FFFF, bits + aligned) >> 16
+        return code.to(unsigned(16)).view(dtype).to(FLOAT32)
     chosen = ((bits + aligned) >> dropped << dropped).view(x.type)
     if dtype.bias < x.type.bias or dtype is FLOAT8_E8M0FNU:
         smallest = float(dtype.smallest_normal)

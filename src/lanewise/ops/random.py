@@ -32,7 +32,7 @@ __all__ = ["random_bits", "random_uniform"]
 def _random(position: Value, key: Value, *, dtype: ElementType) -> Value:
     position = position.view(UINT64)
     if dtype is FLOAT64:
-        a, b, c, d = philox.block(position >> 1, key)
+        a, b, c, d = (word.to(UINT64) for word in philox.block(position >> 1, key))
         bits = select(position & 1 == 0, b << 32 | a, d << 32 | c)
     else:
         bits = philox.word(position, key)

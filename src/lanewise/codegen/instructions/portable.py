@@ -55,6 +55,7 @@ _COLUMN = {"float": 0, "int": 1, "uint": 2, "bool": 2}
 # A core cannot look far enough ahead to overlap chains this long, so the loop interleaves more.
 _LONG_CHAIN = 27
 _QUICK_TO_COMPILE = 300
+_STEPS = {"view": 0, "quad_round": 3}
 
 
 def _longest_chain(nodes: Sequence[Node]) -> int:
@@ -62,7 +63,7 @@ def _longest_chain(nodes: Sequence[Node]) -> int:
     lengths: dict[Node, int] = {}
     for node in nodes:
         before = max((lengths.get(arg, 0) for arg in node.args), default=0)
-        lengths[node] = before + (node.primitive != "view")
+        lengths[node] = before + _STEPS.get(node.primitive, 1)
     return max(lengths.values())
 
 
@@ -179,8 +180,11 @@ class Target:
     def emit_is_out_of_quad(self, node: Node, position: Register) -> Register:
         return philox.is_out_of_quad(position)
 
-    def emit_philox_in_quads(self, node: Node, position: Register, key: Register) -> Register:
-        return philox.in_quads(position, key)
+    def emit_quad_counters(self, node: Node, position: Register) -> Register:
+        return philox.counters(position)
+
+    def emit_quad_round(self, node: Node, words: Register, key: Register) -> Register:
+        return philox.one_round(words, key, node.attribute)
 
     def emit_quotient(self, node: Node, a: Register, b: Register) -> Register:
         nonzero = b.differs(0)

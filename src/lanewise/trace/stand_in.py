@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from lanewise.graph.graph import Order
 from lanewise.graph.indexing import IndexMap, Shape
 from lanewise.graph.terms import Scalar, Term
 from lanewise.ir.node import postorder
+from lanewise.ops.packing import reinterpret
 from lanewise.passes.program import c_order
 from lanewise.schedule.layout import Strides, dense_strides, memory_order
 from lanewise.trace.errors import TraceError
@@ -22,7 +24,7 @@ from lanewise.trace.proxy import Need, Proxy
 from lanewise.trace.state import Trace
 from lanewise.trace.tape import Held, constant
 from lanewise.trace.values import is_same
-from lanewise.types.element import ElementType
+from lanewise.types.element import BOOL, ElementType
 
 
 class Move(NamedTuple):
@@ -35,6 +37,21 @@ class Move(NamedTuple):
         if self.subscripts is None:
             return terms.reshape(term, self.shape)
         return terms.view(term, self.subscripts, self.shape)
+
+
+class Retyping(Move):
+    """The same bytes as elements of another type, whose size sets the last length."""
+
+    element: ElementType
+
+    def read(self, term: Term) -> Term:
+        return reinterpret(Expr(term), self.element).term
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Retyping and self.element is other.element
+
+    def __hash__(self) -> int:
+        return hash(self.element)
 
 
 class Recipe(NamedTuple):
@@ -80,7 +97,13 @@ class StandIn(Proxy):
 
     @property
     def element(self) -> ElementType:
-        return self.storage.term.type
+        return self._elements[-1] if self.moves else self.storage.term.type
+
+    @property
+    def _elements(self) -> list[ElementType]:
+        """The storage's type, and each that it has been viewed as since."""
+        later = (move.element for move in self.moves if type(move) is Retyping)
+        return [self.storage.term.type, *later]
 
     @property
     def lengths(self) -> Shape:
@@ -137,10 +160,13 @@ class StandIn(Proxy):
         if storage.real and not storage.is_scalar:
             strides: Strides | None = storage.library.strides(storage.real.value)
         else:
-            strides = dense_strides(shape, storage.order, self.element.itemsize)
-        for subscripts, moved in self.moves:
+            strides = dense_strides(shape, storage.order, storage.term.type.itemsize)
+        for move in self.moves:
             assert strides is not None
-            if subscripts is None:
+            subscripts, moved = move
+            if type(move) is Retyping:
+                strides = strides if moved == shape else (*strides[:-1], move.element.itemsize)
+            elif subscripts is None:
                 strides = reshaped_strides(shape, strides, moved)
             else:
                 steps = dict(
@@ -155,7 +181,11 @@ class StandIn(Proxy):
         storage = self.storage
         if not self.is_writable or storage.is_scalar or storage.library.is_lazy:
             raise Unsupported
-        if storage.group or self.repeats_elements:
+        # A bool or a narrow float does not keep every pattern of bits on its way through a term.
+        is_lossy = len(elements := self._elements) > 1 and any(
+            each is BOOL or each.carrier is not each for each in elements
+        )
+        if storage.group or self.repeats_elements or is_lossy:
             source = new_array(trace, storage.library, value, None)
             trace.effects.call(operator.setitem, (self, ..., source), {}, [self], is_ours=True)
             return
@@ -163,11 +193,13 @@ class StandIn(Proxy):
         for move in self.moves[:-1]:
             states.append(move.read(states[-1]))
         value = rounded(value)
-        for (subscripts, _), old in zip(self.moves[::-1], states[::-1], strict=False):
-            if subscripts is None:
+        for move, old in zip(self.moves[::-1], states[::-1], strict=False):
+            if type(move) is Retyping:
+                value = reinterpret(Expr(value), old.type).term
+            elif move.subscripts is None:
                 value = terms.reshape(value, old.shape)
             else:
-                value = terms.update(old, subscripts, value)
+                value = terms.update(old, move.subscripts, value)
         trace.memory.defer(storage, value)
 
     @property
@@ -183,7 +215,9 @@ class StandIn(Proxy):
     @property
     def is_small_part(self) -> bool:
         """Whether it is a view that is quicker to compute by itself than through its storage."""
-        return self.storage.is_pending and self.term.size < self.storage.term.size
+        whole = self.storage.term
+        own_bytes = math.prod(self.lengths) * self.element.itemsize
+        return self.storage.is_pending and own_bytes < whole.size * whole.type.itemsize
 
     def realise(self, trace: Trace, need: Need) -> Held:
         storage, memory = self.whole(trace).storage, trace.memory

@@ -10,12 +10,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from lanewise.graph.context import Unsupported
 from lanewise.graph.indexing import IndexMap, Shape, Subscript, splitting
 from lanewise.passes.program import c_order
-from lanewise.trace.stand_in import Move, Recipe, StandIn, new_array, reshaped_strides
+from lanewise.trace.proxy import method
+from lanewise.trace.stand_in import Move, Recipe, Retyping, StandIn, new_array, reshaped_strides
 from lanewise.trace.state import Trace
+from lanewise.types.element import BOOL, ElementType
 
 
 def probe_strides(shape: Shape) -> tuple[int, ...]:
@@ -66,6 +69,26 @@ def reshaped(
     if copy is False:
         raise Unsupported
     return new_array(trace, x.dialect, move.read(x.term), c_order(shape))
+
+
+def retyped(trace: Trace, x: StandIn, element: ElementType, dtype: Any) -> Any:
+    """`x.view(dtype)`. If the sizes differ, the last axis must be contiguous."""
+    shape, old = x.whole(trace).lengths, x.element
+    is_resized = element.bits != old.bits
+    if not x.storage.is_pending and (is_resized or BOOL in (old, element)):
+        # The library's own view costs nothing, and a loop then loads whole elements.
+        return trace.effects.call(method("view"), (x, dtype), {}, is_ours=True)
+    if is_resized:
+        if not shape or 0 in shape or trace.library.is_lazy:
+            raise Unsupported
+        length, rest = divmod(shape[-1] * old.itemsize, element.itemsize)
+        if rest or (shape[-1] > 1 and (x.byte_strides(trace) or ())[-1] != old.itemsize):
+            raise Unsupported
+        trace.has_read_shape, shape = True, (*shape[:-1], length)
+    move = Retyping(None, shape)
+    move.element = element
+    trace.count_operation(True)
+    return x.view(move, Recipe(x, method("view"), (dtype,)))
 
 
 def is_dense(trace: Trace, x: StandIn) -> bool:

@@ -46,6 +46,8 @@ def _team() -> int:
 
 def allocate(tape: Tape, layout: Layout, place: torch.device) -> Held:
     element, shape, strides = layout
+    if element not in DTYPES:
+        raise TypeError(f"PyTorch has no {element}: in a kernel, cast it or view it as torch.uint8")
     steps, dtype = tuple([stride // element.itemsize for stride in strides]), DTYPES[element]
     if place.type == "cpu":  # As torch.compile's code does: it skips the dispatcher.
         make = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]

@@ -66,7 +66,8 @@ def length(trace: Trace, a: Any) -> int:
 @asks(".dtype")
 def dtype_of(trace: Trace, a: Any) -> Any:
     real = array_of(trace, a).storage.real
-    return real.value.dtype if real and not a.storage.is_scalar else a.element.dtype
+    is_own = a.element is a.storage.term.type and not a.storage.is_scalar
+    return real.value.dtype if real and is_own else a.element.dtype
 
 
 asks(".itemsize")(lambda trace, a: a.element.itemsize)

@@ -3,6 +3,7 @@
 # The modules are imported for the spellings that they declare.
 from lanewise.interop.torch.spellings import (  # noqa: F401
     activations,
+    bits,
     elementwise,
     joining,
     losses,

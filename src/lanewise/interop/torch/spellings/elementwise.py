@@ -14,6 +14,7 @@ from torch import Tensor
 from lanewise import ops
 from lanewise.graph.context import Unsupported, number_type
 from lanewise.graph.expr import Expr, operand_type
+from lanewise.interop.torch.spellings.bits import with_mask_wrapped
 from lanewise.interop.torch.spellings.table import (
     as_element,
     is_number,
@@ -87,6 +88,8 @@ for _name in (*ARITHMETIC, *COMPARISONS, "neg", "pos", "abs", "invert"):
     _ours = _operator = getattr(operator, f"__{_name}__")
     if _name in ("floordiv", "mod", *COMPARISONS):
         _ours = partial(_comparing if _name in COMPARISONS else _dividing, _operator)
+    if _name.strip("_") in ("and", "or", "xor"):
+        _ours = partial(with_mask_wrapped, _operator)
     if _name != "matmul":
         spell(_operator, _ours)
 spell(abs, abs)

@@ -14,6 +14,7 @@ from lanewise.graph.context import Unsupported
 from lanewise.graph.expr import Expr, rounded
 from lanewise.interop.torch import history, state
 from lanewise.interop.torch.memory import DTYPES, ELEMENTS, is_virtual
+from lanewise.interop.torch.spellings.bits import converted
 from lanewise.interop.torch.spellings.table import (
     SPELLINGS,
     as_element,
@@ -24,7 +25,6 @@ from lanewise.interop.torch.spellings.table import (
     tensor_of,
     unpacked,
 )
-from lanewise.ops.cast import cast
 from lanewise.passes.program import c_order
 from lanewise.trace import views
 from lanewise.trace.proxy import method
@@ -134,18 +134,13 @@ def to(
             raise Unsupported
     _stay_on_device(device)
     element = tensor_of(trace, x).element if dtype is None else ELEMENTS[dtype]
-    if element is not x.element and (x.is_constant or _is_storage_only(element)):
+    if element is not x.element and x.is_constant:
         raise Unsupported
     if copy or element is not x.element:
-        return _copy(trace, x, cast(x.expr, element))
+        return _copy(trace, x, converted(x.expr, element))
     if not (x.moves or x.storage.real):
         x.storage.term = rounded(x.term)  # The same tensor, but an explicit cast rounds 16 bits.
     return x
-
-
-def _is_storage_only(element: ElementType) -> bool:
-    """Whether a value out of range saturates in such a type depends on PyTorch's version."""
-    return element.is_float and element.bits < 16
 
 
 asks("type_as")(lambda trace, x, other: to(trace, x, tensor_of(trace, other)))
@@ -162,9 +157,7 @@ def as_tensor(trace: Trace, data: Any, dtype: Any = None, device: Any = None) ->
 
 def _overwritten(input: Expr, src: Any) -> Expr:
     value = src.to(src.type) if type(src) is Expr else as_element(src, input.type)
-    if _is_storage_only(input.type) and value.type is not input.type:
-        raise Unsupported
-    return cast(value, input.type).broadcast_to(input.term.shape)  # type: ignore[no-any-return]
+    return converted(value, input.type).broadcast_to(input.term.shape)
 
 
 for _name in ("copy_", "fill_"):

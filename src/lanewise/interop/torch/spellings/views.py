@@ -12,6 +12,7 @@ from lanewise.graph.context import Unsupported
 from lanewise.graph.indexing import are_disjoint, bounds
 from lanewise.graph.inference import broadcast_shapes
 from lanewise.interop.torch.history import Detachment
+from lanewise.interop.torch.spellings import bits
 from lanewise.interop.torch.spellings.table import SPELLINGS, asks, functions, tensor_of, unseen
 from lanewise.trace import indexing, views
 from lanewise.trace.proxy import method
@@ -79,7 +80,7 @@ def _reshaped(function: Any, trace: Trace, x: Any, /, *args: Any, **kwargs: Any)
     old = tensor_of(trace, x).whole(trace).lengths
     args, kwargs = _setting(trace, (args, kwargs))
     if torch.dtype in map(type, (*args, *kwargs.values())):
-        raise Unsupported
+        return bits.view(function, trace, x, *args, **kwargs)
     with unseen():
         strides = torch.empty(old, device="meta").stride()
     found, probe = _on_meta(function, old, strides, args, kwargs)

@@ -209,3 +209,15 @@ def test_explain_changes_no_argument():
 def test_errors(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("read", [pd.Series.median, lambda s: s.values.sum(), pd.Series.sum])
+def test_a_write_to_an_array_shows_in_the_series_that_holds_it(read):
+    def bumps(array, s):
+        array += 1
+        return read(s)
+
+    kernel = lw.kernel(bumps)
+    for is_copy in (True, True, False):
+        a, b = np.arange(5.0), np.arange(5.0)
+        assert kernel(a, pd.Series(a, copy=is_copy)) == bumps(b, pd.Series(b, copy=is_copy))

@@ -114,3 +114,12 @@ def test_an_update_reaches_the_callers_array():
 def test_a_gradient_has_its_arguments_labels(is_lazy):
     gradient = lw.grad(lambda x, w: (x * x * w).sum())(FULL.chunk() if is_lazy else FULL, B)
     xr.testing.assert_allclose(gradient.compute(), FULL.copy(data=2 * VALUES * B.values.sum(1)))
+
+
+def test_a_total_that_the_library_updates():
+    def total(x):
+        y = x.sum()
+        y.values[...] += 1
+        return y * 2
+
+    assert_same(lw.kernel(total)(FULL), total(FULL))

@@ -33,6 +33,8 @@ _INDEX_PAIRS = [
 @contextmanager
 def _quietly() -> Iterator[None]:
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        # Dask computes at once what it lacks, with this warning. A kernel stays lazy.
+        warnings.filterwarnings("error", ".* not implemented by Dask")
         yield
 
 
@@ -61,11 +63,18 @@ class Program:
                 update = pick(updates if chance() < 0.25 else statements.UPDATES)
                 value = f"v{number} = " + pick(values if chance() < 0.3 else statements.VALUES)
                 control = pick(statements.CONTROL).replace("{do}", update)
-                line = self._filled(pick([value] * 5 + [update] * 3 + [control]), held)
+                templates = [value] * 10 + [update] * 7 + [control] * 3
+                if chance() < 0.15:
+                    templates.append(pick(statements.STORES))
+                line = self._filled(pick(templates), held)
                 if (after := self._held_after([*self.lines, line])) is not None:
                     held = after
                     self.lines.append(line)
                     break
+            else:
+                break
+        if chance() < 0.1 and self.kind != "dask":  # It may raise, and the error must be the same.
+            self.lines.append(self._filled(pick(statements.UPDATES + statements.VALUES), held))
         self.results = [name for name in held if chance() < (0.6 if name[0] == "v" else 0.1)]
         if chance() < 0.3:
             self.results.append(self._filled(pick(statements.RESULTS), held))
@@ -76,7 +85,7 @@ class Program:
         try:
             source = "\n    ".join(["def f(a, b, c, k):", *lines, "return locals()"])
             held = _defined(source, world)(*world.args)
-            held = {name: x for name, x in held.items() if name not in "_z"}
+            held = {name: x for name, x in held.items() if re.fullmatch(r"[abck]|v\d+", name)}
             held |= {"G": world.names["G"], "state.array": world.state.array}
             for x in map(elements, held.values()):
                 if x.size > _LARGEST or (np.abs(x.astype(float)) > _LARGEST).any():
@@ -113,7 +122,7 @@ class Program:
 
     def check(self) -> None:
         """Raises `AssertionError` if a caller could tell the kernel from the function."""
-        worlds = World(self.seed, self.kind), World(self.seed, self.kind)
+        worlds = World(self.seed, self.kind, has_kernels=True), World(self.seed, self.kind)
         functions = lw.kernel(_defined(str(self), worlds[0])), _defined(str(self), worlds[1])
         seen: tuple[dict[str, Any], ...] = {}, {}
         with _quietly():

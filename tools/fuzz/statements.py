@@ -34,6 +34,9 @@ VALUES = _lines("""
     {a} @ {b}.T ;; xp.unique({a}) ;; xp.cumprod(xp.sign({a}), {ax}) ;; xp.triu({a})
     state.scaled({a}) ;; sum([{a}, {b}, {c}]) ;; [z * 2 for z in ({a}, {b})][state.flag]
     {a} if {m}.any() else {b} ;; {a} * sum(state.history) ;; (lambda z: z + {a})({b})
+    shifted({a}, {s}) ;; shifted({a}, by={b}) ;; cached(state.count) * {a} ;; {a}[0] * {b}[-1]
+    {a}[: int({m}.sum())] ;; {a}[{m}].shape[0] ;; {a}[{m}][:2] ;; xp.stack([z + 1 for z in {a}])
+    next(z for z in ({a}, {b}) if z.sum() > 0 or z is {b}) ;; {s} * {a}.sum() ;; {a}[0, ...]
     {a} + float(rng.integers(3)) ;; lw.add({a}, {a}) ;; lw.abs({a}) ;; dict(p={a}, q={b})["q"]
 """)
 UPDATES = _lines("""
@@ -43,13 +46,22 @@ UPDATES = _lines("""
     xp.add({b}, {c}, out={a}) ;; xp.negative({b}, out={a}) ;; {a}[[0, -1]] = {s}
     {a}[0], {a}[-1] = {a}[-1], {a}[0] ;; {a}[state.count] = {s} ;; {a} = {b} {op} {c}
     {a}, {b} = {b}, {a} ;; {a}.T[{i}] = {s} ;; {a}.reshape(-1)[1:3] = {s} ;; {s} {op}= 1
-    state.array = {a} ;; state.count = (state.count + 1) % 3 ;; state.table["shift"] = {s}
-    state.history.append({s})
+    {a}[{i}][{m}[{i}]] = {s} ;; {a}[{i}] = {a}[{j}] ;; {a}[:] = {a}.sum({ax}) ;; halve({a})
+    {a}[{i}], {b}[{j}] = {b}[{j}], {a}[{i}] ;; {a}[...] = {b}.T ;; {a} &= {m} ;; {a} //= 2
+    {a}[0] = {a}.sum() ;; {a}[{m}] = {a}[{m}] * {s} + 1 ;; {a}[({b} > 0) * 1] = {s}
+    xp.add({b}[{j}], 1, out={a}[{i}]) ;; {a}[{m}.argmax() % len({a})] = {s}
 """)
+STORES = _lines("""
+    state.array = {a} ;; state.count = (state.count + 1) % 3 ;; state.table["shift"] = {s}
+    state.history.append({s}) ;; state.gain = {s} ;; state.table["kept"] = {a}[{i}]
+""")
+"""After one of these a trace is not kept, so they are rare."""
 CONTROL = _lines("""
     if {m}.any(): {do} ;; if {a}.sum() > {b}.sum(): {do} ;; if state.flag: {do} ;; if k > 1: {do}
     if {a} is {b}: {do} ;; if len({a}) % 2: {do} ;; for _ in range(2): {do}
     for _ in range(state.count): {do} ;; if {m}.all(): return {a} ;; if {a}.min() > 0: {do}
+    with suppress(Exception): {do} ;; for _ in range(int({m}.sum()) % 3): {do}
+    with np.errstate(all="raise"): {do} ;; if {a}.shape == {x}.shape: {do}
     if {a}.min() > 0: raise ValueError ;; for z in ({a}, {b}): z += 1
 """)
 RESULTS = _lines("""
@@ -65,6 +77,12 @@ _NUMPY_VALUES = _lines("""
     {a}.sum({ax}, keepdims=True) ;; np.nan_to_num({a}) ;; np.nansum({a}) ;; np.diagonal({a})
     np.select([{m}], [{a}], {s}) ;; np.split({a}, [1])[1] ;; np.median({a}) ;; np.float64({s})
     np.lib.stride_tricks.sliding_window_view({a}, 2, {ax}) ;; np.atleast_2d({a}) ;; {a}.real
+    np.where({m})[0] ;; np.rot90({a}) ;; np.hstack([{a}, {b}]) ;; np.moveaxis({a}, 0, -1)
+    {a}.reshape(-1, order="F") ;; np.empty_like({a}).shape[0] ;; {a}.flags.c_contiguous
+    np.shares_memory({a}, {x}) ;; np.array([{a}.sum(), {s}]) ;; np.outer({a}, {b}) ;; {a}[()]
+    np.pad({a}, 2, "wrap") ;; np.pad({a}, (1, 2), "reflect") ;; np.array({s}) ;; {a}.tolist()[0]
+    np.gradient({a}, axis={ax}) ;; np.convolve({a}, [1, 2], "same") ;; np.count_nonzero({a})
+    {a}.astype("uint8") if {a}.min() >= 0 else {a} ;; np.append({a}, {s}) ;; np.delete({a}, 0)
     np.einsum("...i->i...", {a}) ;; np.asfortranarray({a}) ;; {a}.ravel("K")
 """)
 _NUMPY_UPDATES = _lines("""

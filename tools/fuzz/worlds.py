@@ -1,6 +1,8 @@
 """What a random program runs on: its arguments and captured state, which change between calls."""
 
+import contextlib
 import dataclasses
+import functools
 import importlib
 import random
 import types
@@ -11,9 +13,9 @@ import numpy as np
 import lanewise as lw
 
 KINDS = ("numpy", "masked", "series", "frame", "xarray", "dask", "torch")
-_SHAPES = [(6,), (9,), (37,), (1,), (4, 4), (3, 5), (5, 18), (1, 4), (2, 3, 4)]
+_SHAPES = [(6,), (9,), (37,), (1,), (4, 4), (3, 5), (5, 18), (1, 4), (2, 3, 4), (2,), (0,)]
 _LAYOUTS = ("dense", "dense", "dense", "transposed", "strided", "reversed")
-_ALIASES = (None, None, None, None, None, "same", "view", "shifted", "captured")
+_ALIASES = (None, None, None, None, None, "same", "view", "shifted", "captured", "inside")
 
 
 @dataclasses.dataclass
@@ -33,10 +35,19 @@ class State:
         return x * self.gain
 
 
+@lw.kernel
+def _shifted(x, by):
+    return x + by
+
+
+def _halve(x):
+    x //= 2
+
+
 class World:
     """Two worlds with one seed go through the same changes."""
 
-    def __init__(self, seed: int, kind: str) -> None:
+    def __init__(self, seed: int, kind: str, has_kernels: bool = False) -> None:
         self.kind, self._random = kind, random.Random(seed)
         pick = self._random.choice
         ranks = {"series": (1,), "frame": (2,)}.get(kind, (1, 2, 3))
@@ -51,7 +62,9 @@ class World:
         self.names = {"np": np, "lw": lw, "xp": importlib.import_module(package)}
         self.state = State(2.0, 1, True, self._array(2), {"shift": 1.0}, [1.0, 2.0])
         self.names |= {"state": self.state, "G": self._array(0), "RATE": 0.5}
-        self.names["rng"] = np.random.default_rng(seed)
+        self.names |= {"rng": np.random.default_rng(seed), "suppress": contextlib.suppress}
+        self.names |= {"cached": functools.cache(lambda n: n + 1.0), "halve": _halve}
+        self.names["shifted"] = _shifted if has_kernels else _shifted.__wrapped__
         self._new_arguments()
 
     @property
@@ -78,7 +91,7 @@ class World:
             case 4:
                 self.names["G"] += 1
             case 5:
-                self._alias = pick(_ALIASES[-5:])
+                self._alias = pick(_ALIASES[-6:])
             case 6:
                 self._layouts[pick([0, 1, 2])] = pick(_LAYOUTS)
             case 7:
@@ -95,12 +108,20 @@ class World:
                 b = a
             case "captured":
                 a = self.names["G"]
+            case "inside" if self.kind == "numpy":
+                b = a[::-1]
+                c.flags.writeable = False
+            case "inside" if self.kind in ("masked", "series", "frame", "xarray"):
+                c = self._array(2, is_bare=True)  # The very memory of a.
+                a = self._contained(c, np.random.default_rng(0))
             case "view" | "shifted" if self.kind in ("numpy", "torch", "masked", "xarray"):
                 whole = self._array(0, (self._shape[0] + 1, *self._shape[1:]))
                 a, b = whole[1:], whole[1:] if self._alias == "view" else whole[:-1]
         self.args = a, b, c, self._random.choice([2.0, 2.0, 2.0, -1.0, 0.5, 0.0, 3])
 
-    def _array(self, number: int, shape: tuple[int, ...] | None = None) -> Any:
+    def _array(
+        self, number: int, shape: tuple[int, ...] | None = None, is_bare: bool = False
+    ) -> Any:
         """Its elements are small whole numbers, on which sums and products are exact."""
         shape, layout = shape or self._shape, self._layouts[number]
         rng = np.random.default_rng(self._random.getrandbits(32))
@@ -115,7 +136,8 @@ class World:
             x = x[..., ::2]
         elif layout == "reversed" and self.kind != "torch":
             x = x[::-1]
-        return self._contained(x, rng) if number < 2 or self.kind == "torch" or low < 0 else x
+        is_bare |= number == 2 and low > 0 and self.kind != "torch"
+        return x if is_bare else self._contained(x, rng)
 
     def _contained(self, x: np.ndarray, rng: np.random.Generator) -> Any:
         pick = self._random.choice

@@ -89,9 +89,11 @@ class Dask(LikeNumPy):
             return self.leave(trace, function, args, kwargs)
 
         def unshared(x: Any) -> Any:
-            """A slice of a Dask array does not see a later assignment to it."""
-            is_view = type(x) is StandIn and x.moves and x.dialect is self
-            return new_array(trace, self, x.term, None) if is_view else x
+            """A slice does not see a later assignment, but `x[:]` is x itself."""
+            if not (type(x) is StandIn and x.moves and x.dialect is self):
+                return x
+            is_all = function is operator.getitem and x.term is args[0].term
+            return args[0] if is_all else new_array(trace, self, x.term, None)
 
         return map_leaves(unshared, super().apply(trace, function, args, kwargs))
 

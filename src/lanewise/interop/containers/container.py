@@ -6,6 +6,7 @@ import copy
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial, update_wrapper
 from typing import Any, ClassVar, NamedTuple
 
@@ -19,7 +20,7 @@ from lanewise.trace.memory import Storage
 from lanewise.trace.mutation import written_by
 from lanewise.trace.opaque import OPAQUE
 from lanewise.trace.packages import adapter, is_stateful
-from lanewise.trace.proxy import Dialect, Method, Need, Proxy, attribute, method
+from lanewise.trace.proxy import Attribute, Dialect, Method, Need, Proxy, attribute, method
 from lanewise.trace.stand_in import StandIn
 from lanewise.trace.state import Arguments, Keywords, Trace, Traceable
 from lanewise.trace.tape import Held, constant
@@ -92,6 +93,15 @@ class Container(Proxy):
                 raise self.changed_under_a_gradient(trace)
             self._take_apart(trace, self.real)
         return self._own
+
+    def see_writes(self, trace: Trace) -> None:
+        """Before the library reads it: the body may write to an array whose memory it holds."""
+        assert self.real
+        if self.family.is_one_array(self.real.value):
+            with suppress(Unsupported):
+                self.contents(trace)  # Now `Memory` knows where its elements lie.
+                return
+        trace.memory.materialise(trace.memory.callers, flush=True)
 
     def rebind(self, result: Container) -> None:
         """An update in place, which nothing else can see as long as this is not real."""
@@ -217,6 +227,10 @@ class Family(Dialect):
     def array_count(self, form: Any) -> int:
         return 1
 
+    def is_one_array(self, real: Any) -> bool:
+        """Whether `take_apart` needs no copy."""
+        return True
+
     def is_on_host(self, real: Any) -> bool:
         return True
 
@@ -268,8 +282,12 @@ class Family(Dialect):
     def _leave_to_library(
         self, trace: Trace, function: Callable[..., Any], args: Arguments, kwargs: Keywords
     ) -> Any:
-        is_column = function is operator.getitem and type(args[1]) is str
-        if is_column or (function is method("to_numpy") and len(args) == 1):
+        if _is_column(function, args):
+            return trace.effects.call(function, args, kwargs, is_ours=True)
+        for x in leaves((args, kwargs)):
+            if type(x) is Container and x.is_callers:
+                x.see_writes(trace)
+        if function is method("to_numpy") and len(args) == 1:
             return trace.effects.call(function, args, kwargs, is_ours=True)
         written = written_by(function, args, kwargs)
         if type(function) is Method and function.__name__ in self.mutating_methods:
@@ -282,6 +300,13 @@ class Family(Dialect):
         if type(function) is Method and is_stateful(function):
             return trace.effects.call(function, args, kwargs, is_logged=True)
         return OPAQUE.apply(trace, function, args, kwargs)
+
+
+def _is_column(function: Any, args: Arguments) -> bool:
+    """Whether it is `x["name"]` or `x.name`, which reads no elements."""
+    if type(function) is Attribute:
+        return not hasattr(args[0].kind, function.__name__)
+    return function is operator.getitem and type(args[1]) is str
 
 
 def is_among(function: Any, functions: Sequence[Any]) -> bool:

@@ -150,6 +150,7 @@ class Labelled(Family):
         self, trace: Trace, joint: Joint, outcome: Outcome, data: StandIn, kept: Axes
     ) -> Any:
         if outcome.notes:
+            data = trace.call(np.asarray, data) if data.storage.is_scalar else data
             return Container(self, self.contents_of(joint, outcome, data, kept))
         if type(outcome.result) is not data.kind:
             raise Unsupported
@@ -186,9 +187,7 @@ class Labelled(Family):
                 return data  # Flattened or stretched, so that no labels fit it.
             tried = partial(_added, finish)
             outcome = try_out(trace, self, tried, tuple(given), {}, joint.miniatures)
-            if not outcome.notes:
-                return data
-            return Container(self, self.contents_of(joint, outcome, data, kept))
+            return self._result(trace, joint, outcome, data, kept) if outcome.notes else data
 
         return map_leaves(labelled, results)
 

@@ -135,6 +135,9 @@ class Pandas(Labelled):
         )
         return (_FORMS[type(real)], notes, data, *axes) if is_fit else (None,)
 
+    def is_one_array(self, real: Any) -> bool:
+        return len(real._mgr.blocks) == 1
+
     def notes_of(self, real: Any) -> bytes | None:
         if type(real) not in _KINDS or not real.flags.allows_duplicate_labels:
             return None

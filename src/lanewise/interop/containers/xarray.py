@@ -112,6 +112,10 @@ class Xarray(Labelled):
         indexes = {key: sources[i][1][key] for key, _, is_indexed, i in described if is_indexed}
         return xr.DataArray(variable, coords, name=name, indexes=indexes, fastpath=True)
 
+    def is_one_array(self, real: Any) -> bool:
+        """Data that is still in a file would be loaded."""
+        return type(real) in _ARRAYS and (real._in_memory or not self.is_on_host(real))
+
     def is_on_host(self, real: Any) -> bool:
         data = getattr(real, "variable", real)._data if type(real) in _ARRAYS else None
         return module_of(type(data)).partition(".")[0] not in ("dask", "cupy")
@@ -236,7 +240,9 @@ def _version(
 def _agreement(name: Hashable, first: Any, second: Any) -> bool | None:
     """True for identical coordinates, False for ones that conflict, and None between the two."""
     a, b = first[0][name], second[0][name]
-    if a is b or a.identical(b):
+    indexes: list[Any] = [getattr(each[1].get(name), "index", None) for each in (first, second)]
+    is_bare_index = not (a.attrs or b.attrs) and all(each is not None for each in indexes)
+    if a is b or (indexes[0].equals(indexes[1]) if is_bare_index else a.identical(b)):
         return True
     return None if a.dims != b.dims or a.equals(b) else False
 

@@ -2,7 +2,8 @@
 
 The plain NumPy of `benchmarks/stencils.py` under `@lw.kernel`. Numba runs hand-written loops with
 fast math, and JAX runs time steps in `fori_loop`. Time loops take 20 steps. torch.compile gets one
-step, which it is called for 20 times: unrolled, it takes minutes to compile.
+step, which it is called for 20 times: unrolled, it is slow to compile. Out of cache, results
+are 32 MB or more, so the peers' times include page faults, which lanewise avoids by reusing memory.
 """
 
 import math
@@ -189,6 +190,7 @@ def cases(setting):
                 peers=others,
                 references={"numpy": peers.direct(function)} if size < 2**20 else {},
                 tolerance=0.02 if "uint8" in name else None,
+                elements=size if name == "box IoU" else None,
                 by_default=setting.threads == 1,
             )
     if setting.threads > 1:

@@ -62,6 +62,8 @@ def test_a_large_image_is_streamed():
 def test_a_strided_row_that_is_broadcast():
     boxes = np.cumsum(numbers((2, 70, 2, 2)) + 10, 2).reshape(2, 70, 4)
     check(stencils.overlaps, boxes[0].copy(), boxes[1].copy())
+    check(lambda x, w: np.where(w[::2] > 0, x, w[1::2] * 3), numbers((40, 35)), numbers(70))
+    check(lambda x, w: x * (w[::3] + 1), numbers((40, 35), "float16"), numbers(105, "float16"))
 
 
 def test_a_roll_is_not_stored():

@@ -16,7 +16,7 @@ from lanewise.codegen.access import Access, Strip, first_lanes, from_memory, sto
 from lanewise.codegen.builder import Register
 from lanewise.codegen.copies import Copies
 from lanewise.codegen.instructions.portable import Target
-from lanewise.codegen.vectors import concatenate, integers, lanes_of, shuffle
+from lanewise.codegen.vectors import concatenate, integers, lanes_of, shuffle, vector
 from lanewise.types.element import BOOL, UINT8, ElementType
 
 
@@ -39,7 +39,7 @@ class Records:
 
     def __init__(self, target: Target, bundle: Bundle, first: Strip) -> None:
         self._bundle, start = bundle, first.address(0)
-        self._register_bytes = target.register_bytes
+        self._register_bytes, self._opaque = target.register_bytes, target.opaque
         access = Access(UINT8 if bundle.type is BOOL else bundle.type, "dense")
         self._elements = Strip(target, access, start, start.function.operand(0))
 
@@ -47,6 +47,9 @@ class Records:
         """Each operand's vectors."""
         if self._bundle.period == 1:
             return self._load_taps(i, lanes, copies)
+        if count is None and self._fits_words(lanes):
+            words = [self._load_words(i + copy * lanes, lanes) for copy in range(copies)]
+            return list(map(list, zip(*words, strict=True)))
         wide = self._lanes_together(lanes, copies)
         loads = [self._load(i + at, wide, count) for at in range(0, lanes * copies, wide)]
         pieces = [range(at, at + lanes) for at in range(0, wide, lanes)]
@@ -84,6 +87,29 @@ class Records:
             [from_memory(tap(field + copy * lanes), self._bundle.type) for copy in range(copies)]
             for field in self._bundle.fields
         ]
+
+    def _fits_words(self, lanes: int) -> bool:
+        """Whether records of bytes go with 32-bit lanes, in registers of several 16-byte parts.
+
+        Bytes move cheaply only within a part, so each record is first moved to its lane's part.
+        """
+        element, period, _, _ = self._bundle
+        is_small = element.itemsize == 1 and period <= 4 and self._bundle.is_full
+        return is_small and 4 * lanes == self._register_bytes > 16
+
+    def _load_words(self, i: Register, lanes: int) -> list[Register]:
+        element, period, _, fields = self._bundle
+        x = self._elements.load(i * period, lanes * period)
+        x = x.cast("bitcast", vector(lanes * period // 4, "i32"))
+        spread = shuffle(x, x, (k // 4 * period + k % 4 % period for k in range(lanes)))
+        spread = self._opaque(spread).cast("bitcast", vector(4 * lanes, "i8"))
+        zeros, found = Register(x.function, spread.type, "zeroinitializer"), []
+        for field in fields:
+            sources = (k // 4 * 16 + k % 4 * period + field for k in range(lanes))
+            words = shuffle(spread, zeros, (e for k in sources for e in (k, *[4 * lanes] * 3)))
+            words = words.cast("bitcast", vector(lanes, "i32"))
+            found.append(from_memory(words.cast("trunc", vector(lanes, "i8")), element))
+        return found
 
     def _lanes_together(self, lanes: int, copies: int) -> int:
         """Narrow elements of several vectors are shuffled at once, in whole registers."""

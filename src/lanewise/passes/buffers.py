@@ -5,7 +5,8 @@ The first update reads the old u at other positions than it writes, so it keeps 
 the two ends are copied there. The second writes into that same buffer. The last value is then
 copied to the caller's u, since the first stage was still reading that when it wrote.
 
-At the end, a temporary takes the memory of one that is no longer needed.
+At the end, temporaries whose lives do not overlap share memory, and copies that would change
+nothing are dropped.
 """
 
 from __future__ import annotations

@@ -59,11 +59,8 @@ def map_steps(
 ) -> Iterator[LoopCall]:
     """Without `scratch`, the stage runs on a part at a time, which is to stay in cache."""
     work = _work_of(program, placed)
-    if scratch is not None:
-        copies, work = with_repeated_rows_packed(work, scratch)
-        for copy in copies:
-            yield from _calls(target, copy, may_stream=False)
-    yield from _calls(target, work, may_stream=scratch is not None)
+    for each in [work] if scratch is None else with_repeated_rows_packed(work, scratch):
+        yield from _calls(target, each, may_stream=scratch is not None)
 
 
 def _calls(target: Target, work: Work, *, may_stream: bool) -> Iterator[LoopCall]:

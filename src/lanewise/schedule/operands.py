@@ -12,12 +12,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from lanewise.codegen.evaluate import leaves
+from lanewise.codegen.control import CONTROL
+from lanewise.codegen.evaluate import leaves, steady_nodes
 from lanewise.codegen.instructions.portable import Target
 from lanewise.codegen.interleaving import Bundle
 from lanewise.codegen.map_loop import CACHE_LINE
 from lanewise.codegen.nest import Axis
-from lanewise.ir.node import Node
+from lanewise.ir.node import Node, postorder
 from lanewise.ir.primitives import argument
 from lanewise.passes.program import Buffer, substituted
 from lanewise.schedule.layout import Layout
@@ -46,44 +47,72 @@ class Work(NamedTuple):
         return len(self.operands) - len(self.values)
 
 
+_Walk = tuple[Operand, tuple[int, ...]]
+"""An operand, and its stride along each axis."""
+
+
 def unrolled(work: Work) -> Work:
     """Without its innermost axis. Reads that do not move along that axis are shared."""
-    inner, *outer = work.axes
-    strides = list(zip(*(axis.strides for axis in outer), strict=True))
-
-    def at(position: int, k: int) -> tuple[Operand, tuple[int, ...]]:
-        operand = work.operands[k]
-        return operand._replace(offset=operand.offset + position * inner.strides[k]), strides[k]
-
-    reads: dict[tuple[Operand, tuple[int, ...]], int] = {}
     values: list[Node] = []
-    writes = []
-    for position in range(inner.length):
-        arguments = {}
-        for node in leaves(work.values, "argument"):
-            number = reads.setdefault(at(position, node.attribute), len(reads))
-            arguments[node] = argument(number, node.type).node
-        values += substituted(work.values, arguments)
-        writes += [at(position, k) for k in range(work.reads, len(work.operands))]
-    operands, walks = zip(*reads, *writes, strict=True)
-    axes = [Axis(axis.length, tuple(walk[i] for walk in walks)) for i, axis in enumerate(outer)]
-    return Work(tuple(values), operands, axes)
+    reads: list[_Walk] = []
+    writes: list[_Walk] = []
+    arguments, walks = leaves(work.values, "argument"), _walks(work)
+    for position in range(work.axes[0].length):
+        own = {node: argument(len(reads) + node.attribute, node.type).node for node in arguments}
+        values += substituted(work.values, own)
+        moved = [(x._replace(offset=x.offset + position * s[0]), s[1:]) for x, s in walks]
+        reads += moved[: work.reads]
+        writes += moved[work.reads :]
+    return _work(values, reads, writes, work.axes[1:])
 
 
-def with_repeated_rows_packed(work: Work, scratch: list[Layout]) -> tuple[list[Work], Work]:
-    """A strided row that is broadcast to all rows is first copied, to a new buffer in `scratch`."""
+def with_repeated_rows_packed(work: Work, scratch: list[Layout]) -> list[Work]:
+    """If a strided row is broadcast to all rows, what follows from such rows is computed first.
+
+    It goes to new buffers in `scratch`, which the last nest finds dense.
+    """
     inner, *outer = work.axes
     if min(inner.length, math.prod(axis.length for axis in outer)) < _PACK_FROM:
-        return [], work
-    copies, operands, strides = [], list(work.operands), list(inner.strides)
-    for k, operand in enumerate(work.operands[: work.reads]):
-        element, is_repeated = operand.kind.type, not any(axis.strides[k] for axis in outer)
-        if is_repeated and operand.kind.role != "index" and abs(strides[k]) > element.itemsize:
-            operands[k], strides[k] = Operand(len(scratch), operand.kind, 0), element.itemsize
-            scratch.append(Layout(element, (inner.length,), (element.itemsize,)))
-            row = Axis(inner.length, (inner.strides[k], element.itemsize))
-            copies.append(Work((argument(0, element).node,), [operand, operands[k]], [row]))
-    return copies, Work(work.values, operands, [Axis(inner.length, tuple(strides)), *outer])
+        return [work]
+    repeated = [
+        node
+        for node in leaves(work.values, "argument")
+        if inner.strides[node.attribute] and not any(a.strides[node.attribute] for a in outer)
+    ]
+    is_strided = any(abs(inner.strides[n.attribute]) > n.type.itemsize for n in repeated)
+    if not is_strided or any(node.primitive in CONTROL for node in postorder(work.values)):
+        return [work]
+    steady = steady_nodes(work.values, repeated + leaves(work.values, "scalar"))
+    reached = postorder(work.values, lambda node: () if node in steady else node.args)
+    packed = [node for node in reached if node in steady and leaves([node], "argument")]
+
+    operands = _walks(work)
+    reads, writes, rows = operands[: work.reads], operands[work.reads :], []
+    for node in packed:
+        row = Operand(len(scratch), Buffer("temporary", node.type, (inner.length,)), 0)
+        rows.append((row, (node.type.itemsize, *[0] * len(outer))))
+        scratch.append(Layout(node.type, (inner.length,), (node.type.itemsize,)))
+    arguments = {node: argument(k, node.type).node for k, node in enumerate(packed, len(reads))}
+    values = substituted(work.values, arguments)
+    return [_work(packed, reads, rows, [inner]), _work(values, reads + rows, writes, work.axes)]
+
+
+def _walks(work: Work) -> list[_Walk]:
+    return [(x, tuple(axis.strides[k] for axis in work.axes)) for k, x in enumerate(work.operands)]
+
+
+def _work(
+    values: Sequence[Node], reads: Sequence[_Walk], writes: Sequence[_Walk], axes: Sequence[Axis]
+) -> Work:
+    """With the lengths of `axes`, and only the distinct reads that `values` use."""
+    used: dict[_Walk, int] = {}
+    arguments = {
+        node: argument(used.setdefault(reads[node.attribute], len(used)), node.type).node
+        for node in leaves(values, "argument")
+    }
+    operands, walks = zip(*used, *writes, strict=True)
+    axes = [Axis(axis.length, tuple(walk[i] for walk in walks)) for i, axis in enumerate(axes)]
+    return Work(substituted(values, arguments), operands, axes)
 
 
 def bundles(target: Target, work: Work, nest: Sequence[Axis]) -> Iterator[Bundle]:

@@ -83,53 +83,68 @@ def _best(candidates: Iterable[Tiles | None]) -> Tiles | None:
 def _series(
     stages: Sequence[PlacedStage], layouts: Sequence[Layout], outer_axis: OuterAxis, size: int
 ) -> Tiles | None:
-    members: list[Member] = []
-    # For each buffer, the margins of its rows that earlier stages leave to the seams.
-    touched: dict[int, tuple[int, int]] = {}
-    written: dict[int, tuple[int, int]] = {}
-    whole: set[int] = set()
-    row_bytes: dict[int, int] = {}
-    rows = margins = reuses = 0
+    """As many leading stages as can share tiles of `size` bytes, if that is of any use."""
     first = stages[0].stage
     if sum(layouts[b].nbytes for b in {u.buffer for u in first.reads + first.writes}) < 4 * size:
         return None
+    hazards, members = _Hazards(), list[Member]()
+    row_bytes: dict[int, int] = {}
+    rows, margins, reuses = 0, 1, False
     for placed in stages:
         if (axis := outer_axis(placed)) is None or not (found := _reaches(placed, axis, layouts)):
             break
         own, reaches = found
-        whole |= {buffer for buffer, shifts, _ in reaches if shifts is None}
-        if any(b in whole and (is_write or b in written) for b, _, is_write in reaches):
+        if not hazards.admits(reaches):
             break
-        if members and not any(reach.buffer in touched for reach in reaches):
-            break
-        before = after = 0
-        for buffer, shifts, is_write in reaches:
-            if shifts and (earlier := (touched if is_write else written).get(buffer)):
-                before, after = (
-                    max(before, earlier[0] - shifts[0]),
-                    max(after, earlier[1] + shifts[-1]),
-                )
+        before, after = hazards.margins(reaches)
         row_bytes |= {b: _rows_of(layouts[b])[1] for b, shifts, _ in reaches if shifts}
         fitting = size // max(sum(row_bytes.values()), 1)
-        margins = max(margins, before + after)
-        if fitting < max(margins, _FEWEST_ROWS):
+        if fitting < max(margins, before + after, _FEWEST_ROWS):
             break
-        rows = fitting
-        reuses += len(own) > 1 and any(b in written for b, _, is_write in reaches if not is_write)
+        rows, margins = fitting, max(margins, before + after)
+        reuses |= len(own) > 1 and any(b in hazards.written for b, _, w in reaches if not w)
         members.append(Member(placed, own, before, after))
-        for buffer, shifts, is_write in reaches:
-            for table in (touched, written) if is_write else (touched,):
-                if shifts:
-                    new = before + shifts[-1], after - shifts[0]
-                    old = table.get(buffer, new)
-                    table[buffer] = max(old[0], new[0]), max(old[1], new[1])
+        hazards.add(reaches, before, after)
     if not reuses:
         return None
     # Tiles are made smaller, as far as their margins allow, until threads can share them.
     length = max(member.rows.stop for member in members)
-    margins = max(member.before + member.after for member in members)
-    rows = min(rows, max(length // _FEWEST_TILES, margins, 1))
+    rows = min(rows, max(length // _FEWEST_TILES, margins))
     return Tiles(members, rows) if length >= rows * _FEWEST_TILES // 2 else None
+
+
+class _Hazards:
+    """For each buffer, the rows at each end of a tile that stages so far use in the seams.
+
+    A later stage's trapezoid must keep off those: it would read them too early, or overwrite them.
+    """
+
+    def __init__(self) -> None:
+        self.written: dict[int, tuple[int, int]] = {}
+        self._touched: dict[int, tuple[int, int]] = {}
+        self._read_anywhere: set[int] = set()
+
+    def admits(self, reaches: Sequence[_Reach]) -> bool:
+        """Whether a stage shares a buffer with the series, and all that is written goes by rows."""
+        self._read_anywhere.update(buffer for buffer, shifts, _ in reaches if shifts is None)
+        changed = (b for b, _, is_write in reaches if is_write or b in self.written)
+        is_related = not self._touched or any(reach.buffer in self._touched for reach in reaches)
+        return is_related and self._read_anywhere.isdisjoint(changed)
+
+    def margins(self, reaches: Sequence[_Reach]) -> tuple[int, int]:
+        before = after = 0
+        for buffer, shifts, is_write in reaches:
+            if shifts and (ends := (self._touched if is_write else self.written).get(buffer)):
+                before, after = max(before, ends[0] - shifts[0]), max(after, ends[1] + shifts[-1])
+        return before, after
+
+    def add(self, reaches: Sequence[_Reach], before: int, after: int) -> None:
+        for buffer, shifts, is_write in reaches:
+            if shifts:
+                new = before + shifts[-1], after - shifts[0]
+                for table in (self._touched, self.written) if is_write else (self._touched,):
+                    old = table.get(buffer, new)
+                    table[buffer] = max(old[0], new[0]), max(old[1], new[1])
 
 
 def _reaches(

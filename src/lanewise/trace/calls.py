@@ -53,11 +53,8 @@ def resolve(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> T
         return partial(handler, trace, *args, **kwargs)
     if id(function) in NATIVE:
         return partial(function, *args, **kwargs)
-    if (
-        kind is MethodType
-        and type(function.__self__) in SWITCHES
-        and function.__name__ == "__exit__"
-    ):
+    is_switch = kind is MethodType and type(function.__self__) in SWITCHES
+    if is_switch and function.__name__ in ("__enter__", "__exit__"):
         return partial(function, *args)
     if kind is MethodType:
         owner, own = (

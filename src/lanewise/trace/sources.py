@@ -109,7 +109,8 @@ class Sources:
     def adopt(self, value: Any) -> Any:
         """A stand-in for a real array that has reached the body by a way that we cannot see."""
         if not adapter(type(value)):
-            return value
+            known = self._proxies.get(id(value))
+            return known[1] if known else value
         if id(value) not in self._proxies:
             self._tape.discard("it uses an array that it got from code that cannot be traced")
         known = self._proxies.get(id(value))

@@ -102,6 +102,13 @@ def test_a_mask_is_never_ignored(call):
     assert_same(a, masked(0))
 
 
+def test_a_ufunc_shares_its_operands_mask_as_in_numpy():
+    a = masked(0)
+    assert np.shares_memory(lw.kernel(lambda x: -x)(a).mask, a.mask) == np.shares_memory(
+        (-a).mask, a.mask
+    )
+
+
 def test_a_gradient_skips_what_is_masked():
     a = masked(0)
     assert_same(lw.grad(lambda x: x * x.sum())(a), a * 0 + 2 * a.sum())

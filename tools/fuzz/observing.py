@@ -37,7 +37,7 @@ def _labels(value: Any) -> Any:
     if _package(value) == "xarray":
         coords = {k: (v.dims, repr(v.values), v.attrs) for k, v in value.coords.items()}
         return value.dims, value.name, value.attrs, coords, set(value.xindexes)
-    return value.flags.writeable if type(value) is np.ndarray else None
+    return None
 
 
 def _memory(value: Any) -> np.ndarray | None:

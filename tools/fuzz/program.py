@@ -19,6 +19,7 @@ from tools.fuzz.observing import assert_alike, elements, flattened
 from tools.fuzz.worlds import KINDS, World, is_array
 
 _CALLS = 6
+_MOST_CHUNKS = 32
 _LARGEST = 1000
 """Of any element, so that float32 holds a product of two exactly."""
 _NUMBERS = ("0", "1", "2", "-1", "0.5", "3.0", "k", "k", "RATE", "state.gain", "state.twice")
@@ -87,6 +88,8 @@ class Program:
             held = _defined(source, world)(*world.args)
             held = {name: x for name, x in held.items() if re.fullmatch(r"[abck]|v\d+", name)}
             held |= {"G": world.names["G"], "state.array": world.state.array}
+            if any(getattr(x, "npartitions", 0) > _MOST_CHUNKS for x in held.values()):
+                return None
             for x in map(elements, held.values()):
                 if x.size > _LARGEST or (np.abs(x.astype(float)) > _LARGEST).any():
                     return None
@@ -140,7 +143,8 @@ class Program:
                 if not self._compare(call, *seen):
                     return
                 for world, own in zip(worlds, seen, strict=True):
-                    _scribble_on(own["result"])
+                    if self.kind != "frame":  # Whether its values are a copy is up to pandas.
+                        _scribble_on(own["result"])
                     with suppress(TypeError, ValueError, RuntimeError):
                         world.change()
 

@@ -153,7 +153,7 @@ class World:
             else:
                 made = pd.DataFrame(x, labels, [f"c{i}" for i in range(x.shape[1])], copy=False)
                 if self._random.random() < 0.15:
-                    made["c0"] = made["c0"].astype("float32")
+                    made["c0"] = made["c0"].astype("float32" if x.dtype != "float32" else float)
             made.attrs = attrs
             return made
         if self.kind == "xarray":

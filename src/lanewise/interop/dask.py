@@ -88,11 +88,13 @@ class Dask(LikeNumPy):
         if is_indexing or function in (np.extract, np.compress):  # The length is not known.
             return self.leave(trace, function, args, kwargs)
 
+        name = getattr(function, "__name__", None)
+
         def unshared(x: Any) -> Any:
             """A slice does not see a later assignment, but `x[:]` is x itself."""
             if not (type(x) is StandIn and x.moves and x.dialect is self):
                 return x
-            is_all = function is operator.getitem and x.term is args[0].term
+            is_all = name in ("getitem", "ravel", "reshape") and x.term is args[0].term
             return args[0] if is_all else new_array(trace, self, x.term, None)
 
         return map_leaves(unshared, super().apply(trace, function, args, kwargs))

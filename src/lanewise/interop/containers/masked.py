@@ -215,7 +215,9 @@ class MaskedArrays(Family):
         else:
             result = _ufunc(trace, ufunc, operands)
         checked(trace, result.data, outcome.result, arrays)
-        return self._wrapped(trace, result, outcome)
+        # `numpy.ma` gives a ufunc's result the very mask of its one operand.
+        is_shared = len(args) == 1 and result.mask is operands[0].mask
+        return self._wrapped(trace, result, outcome, is_shared)
 
     def _fuse_fold(self, trace: Trace, function: Any, x: Any, /, **options: Any) -> Any:
         """Over all axes. Along one, the data under the result's mask is left to `numpy.ma`."""
@@ -301,7 +303,9 @@ class MaskedArrays(Family):
         miniatures = {id(x): miniature(x.contents(trace)) for x in given}
         return try_out(trace, self, function, args, {}, miniatures)
 
-    def _wrapped(self, trace: Trace, result: Masked, outcome: Outcome) -> Container:
+    def _wrapped(
+        self, trace: Trace, result: Masked, outcome: Outcome, is_shared: bool = False
+    ) -> Container:
         data, mask, presence = result
         if not outcome.notes:
             raise Unsupported
@@ -309,7 +313,7 @@ class MaskedArrays(Family):
             return Container(self, Contents((np.ma.MaskedArray, NEVER), outcome.notes, (data,)))
         if trace.differentiating and mask is not False:
             data = np.where(mask, lw.stop_gradient(data), data)
-        arrays = data, np.zeros_like(data, bool) | mask
+        arrays = data, mask if is_shared and mask is not False else np.zeros_like(data, bool) | mask
         return Container(self, Contents((np.ma.MaskedArray, presence), outcome.notes, arrays))
 
 

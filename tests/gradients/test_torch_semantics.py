@@ -47,7 +47,7 @@ FUSED = {
     "detached": detached,
     "copies": lambda x, y: (
         x.T.contiguous().mul_(2),
-        x.contiguous().add_(1),
+        (+x).contiguous().add_(1),
         y.T.reshape(-1).neg_(),
     ),
     "joining": lambda x, y: (
@@ -124,13 +124,35 @@ def with_a_hook(x, y):
     return z.sin()
 
 
+def with_a_late_selection(x, y):
+    picked = x[y > 0]
+    with torch.no_grad():
+        scale = picked.median()
+    return picked * scale
+
+
+def with_an_attribute(x, y):
+    z = x * y
+    z.scale = 3.0
+    z += 1
+    return z * z.scale
+
+
 def with_a_late_branch(x, y):
     z = F.dropout(x[1:])
     return z * 2 if y.sum() > 0 else z
 
 
 @pytest.mark.parametrize(
-    "body", [with_a_new_history, with_new_data, with_a_penalty, with_a_hook, with_a_late_branch]
+    "body",
+    [
+        with_a_new_history,
+        with_new_data,
+        with_a_penalty,
+        with_a_hook,
+        with_a_late_selection,
+        with_an_attribute,
+    ],
 )
 def test_what_changes_a_tensors_history(body):
     assert_alike(body, *draw(2), strict=False)
@@ -306,9 +328,10 @@ def test_a_saved_reduction_is_differentiated_too():
     assert_close(curvature(lw.kernel(norm), x), curvature(norm, x))
 
 
-def test_grad_passes_through_a_long_product():
+def test_grad_passes_through_what_is_left_to_pytorch():
     def loss(x):
-        return (x.repeat(1, 3) @ x.repeat(1, 3).T).tanh().sum()
+        wide = x.repeat(1, 3)
+        return (wide @ wide.T + F.linear(wide, wide.sin()).cumprod(dim=0)).tanh().sum()
 
     x = draw(1, -0.3, 0.3)[0]
     assert_close(lw.grad(loss)(x), torch.func.grad(loss)(x))

@@ -188,9 +188,10 @@ class Node:
         self._results |= gradients.with_signs_from(self.outputs, self.count, found)
         with_results = self._needs()
         terms = {**self.arrays, **dict(enumerate(self.outputs, self.count))}
-        if sum(terms[i].size for i in with_results) <= sum(terms[i].size for i in needed):
+        sizes = [sum(terms[i].size for i in each) for each in (with_results, needed)]
+        if sizes[0] <= sizes[1] and set(with_results) != needed:
             return with_results
-        reductions = gradients.costly_reductions(self.graph, found)
+        reductions = gradients.statistics(self.graph, found)
         self._results = gradients.reusable_results(reductions, self.count + len(self.outputs))
         self.outputs += reductions
         return self._needs()

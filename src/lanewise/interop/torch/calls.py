@@ -50,13 +50,16 @@ _SETTINGS: dict[Any, Any] = {
     torch.is_inference_mode_enabled: state.RECORDING,
 }
 """Functions of immutable values and of settings, each with the mode that it must guard, if any."""
-_OF_THE_OBJECT = {"grad", "retains_grad"}
+_OF_THE_OBJECT = {"grad", "retains_grad", "is_leaf"}
+"""A copy with the same values, which is all that a pending update gives, would not have these."""
 
 
 def apply(trace: Trace, library: Any, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     state.guard_settings(trace)
     if (answer := question(trace, function, args, kwargs, False)) is not NotImplemented:
         return answer
+    if not torch.is_grad_enabled() and trace.modes.changed():
+        _select_now(trace)
     is_ours = isinstance(function, Traceable)
     if is_ours:
         written = [x for x in leaves(kwargs.get("out")) if is_proxy(x)]
@@ -96,10 +99,11 @@ def question(
             return function(*given[0], **given[1])
     if type(function) is Attribute and not has_foreign:
         name, (x,) = function.__name__, args
-        if name in _OF_THE_OBJECT or not hasattr(Tensor, name):
-            if x.storage.real and not x.moves and (x.storage.is_callers or name == "grad"):
-                return trace.sources.attribute(x.storage.real, name)
-            return None if name == "grad" else False if name in _OF_THE_OBJECT else MISSING
+        is_the_object = x.storage.is_callers and not x.moves
+        if is_the_object and (name in _OF_THE_OBJECT or not hasattr(Tensor, name)):
+            return trace.sources.attribute(x.storage.real, name)
+        if not hasattr(Tensor, name):
+            return MISSING
     return NotImplemented
 
 
@@ -119,6 +123,14 @@ def _fused(trace: Trace, function: Any, args: Arguments, kwargs: Keywords, opera
         return new_array(trace, trace.library, x.term, None) if is_view else x
 
     return map_leaves(copied, spellings.attempt(trace, spelling, args, kwargs))
+
+
+def _select_now(trace: Trace) -> None:
+    """An `x[mask]` from before `no_grad` would lose its history if it were selected within it."""
+    for storage in trace.memory.live:
+        if storage.selection and history.is_tracked(storage.term):
+            with state.recording(True):
+                storage.selection.resolve(trace, storage)
 
 
 def _adopted(trace: Trace, library: Any, function: Any, written: set[int], x: Any) -> Any:

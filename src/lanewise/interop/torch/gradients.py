@@ -21,6 +21,7 @@ from lanewise.runtime.native import default_float_mode
 from lanewise.types.element import ElementType
 from lanewise.types.promotion import Promotion
 
+_LEAST_SHRINKING = 8
 _WORTH_SAVING = 1 << 14
 """Elements under a reduction. With fewer, computing it again is quicker than a tensor more."""
 
@@ -107,13 +108,16 @@ def with_signs_from(outputs: Sequence[Term], count: int, roots: Sequence[Term]) 
     }
 
 
-def costly_reductions(forward: Graph, gradient: Sequence[Term]) -> list[Term]:
-    """Those of the forward graph that the gradient would compute again."""
+def statistics(forward: Graph, gradient: Sequence[Term]) -> list[Term]:
+    """The small terms that a gradient reads of those that follow a large reduction."""
+    largest: dict[Term, int] = {}  # The most elements that were reduced on the way to each.
+    for term in forward.terms:
+        below = [largest.get(arg, 0) for arg in term.args]
+        size = max([*below, term.args[0].size if type(term) is Reduce else 0])
+        if size >= max(_WORTH_SAVING, _LEAST_SHRINKING * term.size):
+            largest[term] = size
     own = {
-        term
-        for term in forward.terms
-        if type(term) is Reduce and term.type.carrier is term.type
-        if term.args[0].size >= max(_WORTH_SAVING, 8 * term.size)
+        t for t in largest if t.type.carrier is t.type and t.name not in ("stop_gradient", "view")
     }
     met = postorder(gradient, lambda term: () if term in own else term.args)
     return [term for term in met if term in own and term not in forward.outputs]

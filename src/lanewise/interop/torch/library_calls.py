@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import inspect
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import torch
 
+from lanewise.graph.expr import Expr
 from lanewise.interop.torch import state
 from lanewise.trace.mutation import written_by
 from lanewise.trace.packages import is_within, module_of
 from lanewise.trace.proxy import Attribute, Method, Need, Proxy, is_proxy
-from lanewise.trace.stand_in import StandIn
-from lanewise.trace.state import Arguments, Keywords, Trace, untraced
+from lanewise.trace.stand_in import StandIn, new_array
+from lanewise.trace.state import ACTIVE, Arguments, Keywords, Trace, untraced
 from lanewise.trace.tape import constant
 from lanewise.trace.tree import leaves
+from lanewise.trace.values import is_immutable
 
 _TRACED_THROUGH = (
     *("torch.nn", "torch.functional", "torch.distributions", "torch.optim", "torch.signal"),
@@ -107,18 +110,54 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     return effects.call(function, args, kwargs, written, is_logged=is_logged, knows_writes=True)
 
 
+def derivative(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """`Library.derivative`: PyTorch's own, for a pure function of tensors and constants."""
+    behaviour = _behaviour(str(getattr(function, "__name__", ""))) if is_torchs(function) else None
+    given = (*args, *kwargs.values())
+    if not behaviour or behaviour.is_random or not behaviour.written <= {"out"} or "out" in kwargs:
+        return None
+    if not all(type(x) is StandIn or is_immutable(x) for x in given):
+        return None
+    distinct = list({id(x): None for x in given if type(x) is StandIn})
+    places = tuple(distinct.index(id(x)) if type(x) is StandIn else None for x in given)
+    constants = tuple(None if type(x) is StandIn else x for x in given)
+
+    def rule(dy: Expr, wanted: Sequence[bool], *operands: Expr) -> list[Expr | None]:
+        trace = ACTIVE.get()
+        assert trace
+        tensors = [new_array(trace, trace.library, x.term, None) for x in (dy, *operands)]
+        call = partial(_pulled_back, function, tuple(kwargs), places, constants, tuple(wanted))
+        found = trace.effects.call(call, tuple(tensors), {}, is_ours=True)
+        return [None if x is None else x.expr for x in found]
+
+    return rule
+
+
+def _pulled_back(
+    function: Any, names: Any, places: Any, constants: Any, wanted: Any, dy: Any, *tensors: Any
+) -> tuple[Any, ...]:
+    def forward(variables: dict[int, Any]) -> Any:
+        pairs = zip(places, constants, strict=True)
+        given = [value if i is None else variables.get(i, tensors[i]) for i, value in pairs]
+        count = len(given) - len(names)
+        return function(*given[:count], **dict(zip(names, given[count:], strict=True)))
+
+    y, pull_back = torch.func.vjp(forward, {i: x for i, x in enumerate(tensors) if wanted[i]})[:2]
+    (found,) = pull_back(dy.to(y.dtype))
+    return tuple(map(found.get, range(len(tensors))))
+
+
 def detach_from_views(trace: Trace, x: Any) -> None:
     """Before x itself gets another shape, history or memory, which its views must not follow."""
     if type(x) is not StandIn:
         return
     held, old, was_view = x.realise(trace, Need.MEMORY), x.storage, bool(x.moves)
-    is_callers = old.is_callers
     trace.tape.discard("it changes a tensor's shape, history or attributes in place")
     if not was_view:
         with torch.enable_grad():
             old.real = constant(held.value[...])
     x.become(trace, constant(held.value))
-    x.storage.is_callers = is_callers and not was_view
+    x.storage.is_callers = True  # From now on it matters which object it is.
     trace.memory.join([old, x.storage])
     trace.memory.after_mutation([old, x.storage])
 

@@ -16,7 +16,7 @@ from lanewise.graph.expr import Expr
 from lanewise.graph.graph import Graph
 from lanewise.graph.indexing import Shape
 from lanewise.graph.terms import Term
-from lanewise.interop.torch import autograd, calls, history, launch, state
+from lanewise.interop.torch import autograd, calls, history, launch, library_calls, state
 from lanewise.interop.torch.memory import DTYPES, ELEMENTS, concrete, is_virtual
 from lanewise.interop.torch.spellings import products
 from lanewise.interop.torch.spellings.table import as_element
@@ -121,7 +121,8 @@ class Tensors(Library):
         return torch.enable_grad()
 
     def derivative(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
-        return products.derivative(function, args, kwargs)
+        call = function, args, kwargs
+        return products.derivative(*call) or library_calls.derivative(*call)
 
     def as_element(self, trace: Trace, value: Any, element: ElementType) -> Expr:
         if number_type(value) not in PYTHON_TYPES:

@@ -29,7 +29,7 @@ from lanewise.trace.proxy import ARITHMETIC, COMPARISONS
 
 # Each entry is our name, and then any others that PyTorch has for it.
 _UNARY = (
-    "abs absolute, negative neg, positive, square, sqrt, rsqrt, floor, ceil, trunc fix, exp, exp2, "
+    "abs absolute, negative neg, square, sqrt, rsqrt, floor, ceil, trunc fix, exp, exp2, "
     "expm1, log, log2, log10, log1p, sin, cos, tan, asin arcsin, acos arccos, atan arctan, sinh, "
     "cosh, tanh, asinh arcsinh, acosh arccosh, atanh arctanh, erf, erfc, sigmoid expit, relu, "
     "isnan, isinf, isfinite, signbit, logical_not, bitwise_invert bitwise_not"
@@ -84,7 +84,7 @@ _binary(lambda a, b: ops.where((a <= b) | ops.isnan(b), a, b), "fmin")
 _binary(numpys(np.float_power), "float_power")
 _binary(lambda x, at_zero: ops.where(x == 0, at_zero, (x > 0).to(x.type)), "heaviside")
 
-for _name in (*ARITHMETIC, *COMPARISONS, "neg", "pos", "abs", "invert"):
+for _name in (*ARITHMETIC, *COMPARISONS, "neg", "abs", "invert"):
     _ours = _operator = getattr(operator, f"__{_name}__")
     if _name in ("floordiv", "mod", *COMPARISONS):
         _ours = partial(_comparing if _name in COMPARISONS else _dividing, _operator)

@@ -37,9 +37,22 @@ def _over_root_mean_square(x: Expr, axes: tuple[int, ...], eps: Any) -> Expr:
     return y
 
 
+def _moments(x: Expr, axes: tuple[int, ...]) -> tuple[Expr, Expr]:
+    """The variance is `mean((x - c)^2) - (mean - c)^2` for any c.
+
+    With the mean's value as a constant c, every derivative is right, and the first needs no sum of
+    the deviations, which is 0.
+    """
+    mean = ops.mean(x, axes, keepdims=True)
+    centre = ops.stop_gradient(mean)
+    return mean, ops.mean(ops.square(x - centre), axes, keepdims=True) - ops.square(mean - centre)
+
+
 def _standardised(x: Expr, axes: tuple[int, ...], eps: Any) -> Expr:
     x = x.to(x.type.carrier)
-    return _over_root_mean_square(x - ops.mean(x, axes, keepdims=True), axes, eps)
+    mean, variance = _moments(x, axes)
+    y: Expr = (x - mean) * ops.rsqrt(variance + eps)
+    return y
 
 
 def _affine(y: Expr, weight: Expr | None, bias: Expr | None) -> Expr:
@@ -110,9 +123,8 @@ def _with_own_statistics(
     _check(x, x.shape[1:2], weight, bias, mean, var)
     axes, wide = (0, *range(2, x.ndim)), x.to(x.type.carrier)
     count = x.term.size // x.shape[1]
-    own_mean = ops.mean(wide, axes)
+    own_mean, own_var = (each.reindex([1]) for each in _moments(wide, axes))
     centred = wide - _by_channel(own_mean, x)
-    own_var = ops.mean(centred * centred, axes)
     scale = _affine(ops.rsqrt(own_var + eps), weight, None)
     y = _affine(centred, _by_channel(scale, x), _by_channel(bias, x)).to(x.type)
     pairs = ((mean, own_mean), (var, own_var * (count / (count - 1))))

@@ -8,7 +8,6 @@ PyTorch accepts it, and gives the types that the translation does.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -149,15 +148,12 @@ def _sample(x: Any) -> Any:
 def _checked(
     function: Any, is_in_place: bool, translation: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    with unseen(), warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
+    with unseen():
         named = {name: value for name, value in kwargs.items() if name != "selected"}
         try:
             expected = function(*map_leaves(_sample, args), **map_leaves(_sample, named))
         except (RuntimeError, AssertionError):
             raise Unsupported from None
-    if warned:
-        raise Unsupported
     results = translation(*args, **kwargs)
     theirs = list(expected) if isinstance(expected, tuple) else [expected]
     if not is_in_place and [DTYPES[x.type] for x in leaves(results)] != [x.dtype for x in theirs]:

@@ -30,7 +30,7 @@ from lanewise.trace import views
 from lanewise.trace.proxy import method
 from lanewise.trace.stand_in import StandIn, new_array, order_of
 from lanewise.trace.state import Trace
-from lanewise.types.element import ElementType
+from lanewise.types.element import BOOL, ElementType
 
 _CONVERSIONS = {
     "half": torch.float16,
@@ -82,6 +82,14 @@ asks(".is_sparse", ".is_nested", ".is_meta", ".is_quantized", ".is_mps", "is_com
     lambda trace, input: tensor_of(trace, input) is None
 )
 asks(".real", "real", "conj", "resolve_conj", "resolve_neg")(tensor_of)
+
+
+@asks("positive")
+@SPELLINGS.spells(operator.pos, on_stand_ins=True)
+def positive(trace: Trace, input: Any) -> StandIn:
+    if tensor_of(trace, input).element is BOOL:
+        raise Unsupported
+    return tensor_of(trace, input)
 
 
 def _copy(trace: Trace, x: StandIn, values: Expr, memory_format: Any = None) -> StandIn:

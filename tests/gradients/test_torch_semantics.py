@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 import lanewise as lw
-from tests.gradients.test_torch_spellings import assert_alike, draw
+from lanewise.trace.tracer import Tracer
+from tests.gradients.test_torch_spellings import Reversal, assert_alike, draw
 
 LABELS = torch.tensor([5, 0, -100, 2])
 INDEX = torch.tensor([[3, 0, 3], [1, 1, 2]])
@@ -139,7 +140,7 @@ def with_an_attribute(x, y):
 
 
 def with_a_late_branch(x, y):
-    z = F.dropout(x[1:])
+    z = F.dropout(x[1:]) * Reversal.apply(x[:-1]) * Reversal.apply(x[1:].exp())
     return z * 2 if y.sum() > 0 else z
 
 
@@ -163,7 +164,8 @@ def test_a_draw_is_made_once_when_a_later_guard_fails():
     outcomes = []
     for f in (kernel, with_a_late_branch):
         torch.manual_seed(0)
-        outcomes.append([f(x.requires_grad_(), y * sign) for sign in (1, 1, -1, -1, 1)])
+        results = [f(x.requires_grad_(), y * sign) for sign in (1, 1, -1, -1, 1)]
+        outcomes.append((results, torch.autograd.grad(sum(results).sum(), x)))
     assert_close(*outcomes)
 
 
@@ -294,9 +296,18 @@ def test_modules_are_traced_once_and_follow_their_state():
     torch.save(block, io.BytesIO())
 
 
-def test_new_lengths_are_not_traced_again():
-    from lanewise.trace.tracer import Tracer
+def test_an_optimiser_finds_each_parameters_state():
+    weights = []
+    for wrap in (lambda f: f, lw.kernel):
+        weights.append(weight := nn.Parameter(ROW.clone()))
+        step = wrap(torch.optim.Adam([weight], lr=0.1).step)
+        for _ in range(4):
+            weight.grad = weight.detach().sin()
+            step()
+    assert_close(*weights)
 
+
+def test_new_lengths_are_not_traced_again():
     kernel = lw.kernel(lambda x: x.sin() * x.mean(-1, keepdim=True))
     kernel(torch.ones(2, 3))
     with pytest.MonkeyPatch.context() as patch:

@@ -88,14 +88,17 @@ def test_an_exported_program_trains_at_other_lengths_after_it_is_saved():
     )
     assert "lanewise.run" in str(program.graph)
     torch.export.save(program, file)
+    serial._VALUES.clear()  # As in another process.
     loaded = torch.export.load(io.BytesIO(file.getvalue())).module()
     for x in (X, X.repeat(3, 1)):
         assert_close(outcome(loaded, x), outcome(model, x))
 
 
 def test_the_text_of_a_graph_cannot_call_other_code():
+    text = serial.dumps(os.getcwd)
+    serial._VALUES.clear()
     with pytest.raises(pickle.UnpicklingError, match="cannot hold"):
-        serial.loads(serial.dumps(os.getcwd))
+        serial.loads(text)
 
 
 def test_jit_trace_is_refused():

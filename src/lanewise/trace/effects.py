@@ -70,10 +70,11 @@ def logged(
         except Exception as error:
             log.append(_Outcome(function, list(arrays), before, None, error))
     outcome = log[number]
-    if outcome.function != function:
+    if outcome.function is not function and outcome.function != function:
         raise RuntimeError("a kernel's state changed while it ran")
     for new, old in zip(arrays, outcome.arrays, strict=True):
-        if new is not old:
+        # Autograd objects to a write to a tensor, even if it changes nothing.
+        if new is not old and not (hasattr(new, "equal") and new.equal(old)):
             new[...] = old
     if outcome.error:
         raise outcome.error

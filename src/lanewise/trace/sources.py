@@ -127,10 +127,11 @@ class Sources:
         return self._read(Opcode.ATTRIBUTE, owner, constant(name), value, name)
 
     def dict_item(self, owner: Held, key: Any) -> Any:
+        own = self.origin(key)  # A tensor is a key by its identity, as in an optimiser's state.
+        key = own.value if own else key
         value = dict.get(owner.value, key, MISSING)
         if waiting := self._trace.assignments.find(owner, key):
             return waiting.value
-        own = self.held(key)
         if not (own or is_immutable(key)):
             self._tape.discard("it looks up a key that it made itself")
         return self._read(

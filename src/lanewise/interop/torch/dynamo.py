@@ -29,12 +29,12 @@ def notice(kernel: Kernel) -> None:
     _KERNELS[id(kernel)] = kernel
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call_in_graph(key: int, /, *args: Any, **kwargs: Any) -> Any:
     return _call_unseen(_KERNELS[key], *args, **kwargs)
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _call_unseen(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
     return _ENTRY.__get__(kernel)(*args, **kwargs)
 

@@ -7,7 +7,6 @@ import io
 import pickle
 import sys
 import zlib
-from functools import lru_cache
 from typing import Any
 
 from lanewise.graph import graph
@@ -18,13 +17,20 @@ from lanewise.ops.definition import Function
 from lanewise.types.element import element_type
 
 
+_VALUES: dict[str, Any] = {}
+"""By its text. What this process wrote is not read back, so it may hold any term."""
+
+
 def dumps(value: Any) -> str:
-    return base64.b64encode(zlib.compress(pickle.dumps(value, 4))).decode()
+    text = base64.b64encode(zlib.compress(pickle.dumps(value, 4))).decode()
+    _VALUES[text] = value
+    return text
 
 
-@lru_cache(maxsize=512)
 def loads(text: str) -> Any:
-    return _Reader(io.BytesIO(zlib.decompress(base64.b64decode(text)))).load()
+    if text not in _VALUES:
+        _VALUES[text] = _Reader(io.BytesIO(zlib.decompress(base64.b64decode(text)))).load()
+    return _VALUES[text]
 
 
 def _operation_of(function: Any, name: str) -> Any:

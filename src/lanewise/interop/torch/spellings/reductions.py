@@ -108,6 +108,7 @@ _plain(ops.argmin, "argmin")
 _plain(ops.logsumexp, "logsumexp")
 _truth(numpys(np.any), "any")
 _truth(numpys(np.all), "all")
+spells("_is_all_true")(ops.all)  # torch.distributions validates with it.
 _extreme("max", ops.max, ops.argmax, ops.maximum)
 _extreme("min", ops.min, ops.argmin, ops.minimum)
 spells("var")(partial(_variance, ops.var))

@@ -114,7 +114,7 @@ SMOOTH = [
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_gradcheck_of_functions(name):
-    op = OPS[name]
+    op = getattr(lw, name)
     intervals = np.broadcast_to(np.clip(op.typical, -3, 3), (op.arity, 2))
     inputs = [torch.empty(3, dtype=torch.float64).uniform_(*each) for each in intervals]
     if name == "logsubexp":

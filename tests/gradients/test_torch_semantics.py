@@ -199,6 +199,15 @@ def test_errors_are_pytorchs(body):
     assert str(found.value)[:40] == str(expected.value)[:40] and torch.equal(x, before)
 
 
+def test_numpys_functions_keep_tensors_in_autograd():
+    def numpys(x):
+        return np.tanh(np.asarray(x)) * np.sum(x, axis=0) + np.ones_like(x) * ROW.numpy()
+
+    x = draw(1)[0].requires_grad_()
+    results = lw.kernel(numpys)(x), x.tanh() * x.sum(0) + ROW
+    assert_close(*([y, torch.autograd.grad(y.sum(), x)] for y in results))
+
+
 def test_an_index_is_checked_in_each_call():
     lookup = lw.kernel(lambda table, index: table[index] * 2)
     assert lookup(ROW, INDEX).shape == INDEX.shape

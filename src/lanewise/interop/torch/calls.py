@@ -171,6 +171,10 @@ def _long_list_as_tensor(trace: Trace, library: Any, x: Any) -> Any:
 def _writing(trace: Trace, written: list[Any], operands: list[StandIn]) -> Any:
     """The mode for a write. One through a detached view leaves the history of its base alone."""
     targets = [x for x in written if type(x) is StandIn and history.is_detached(x)]
+    if targets and state.is_forward_mode():
+        raise trace.refusal(
+            "in forward mode, a kernel cannot write to a detached tensor", "Clone it first."
+        )
     if not (targets and torch.is_grad_enabled()):
         return nullcontext()
     if not any(history.is_tracked(x.term) for x in operands):

@@ -16,6 +16,7 @@ from torch import Tensor
 from lanewise.graph.graph import Graph
 from lanewise.graph.terms import Apply, Input, Term, Variable
 from lanewise.interop.torch.memory import is_virtual
+from lanewise.interop.torch.state import is_forward_mode
 from lanewise.ir.node import postorder
 from lanewise.ops.gradients import stop_gradient, straight_through
 from lanewise.trace.stand_in import Move, StandIn
@@ -41,15 +42,19 @@ def _gradient_receivers(term: Term) -> Sequence[Term]:
     return term.args[1:] if _is(term, straight_through) else term.args
 
 
+def _may_be_tracked(array: Any) -> bool:
+    """Under a transform, `requires_grad` tells of one level alone."""
+    if not isinstance(array, Tensor):
+        return False
+    return array.requires_grad or is_virtual(array) or is_forward_mode()
+
+
 def is_tracked(term: Term) -> bool:
     """Whether a term of a trace may require a gradient."""
     known = _IS_TRACKED
     for each in postorder([term], lambda t: () if t in known else _gradient_receivers(t)):
         if type(each) is Input:
-            array = each.detail.value
-            known[each] = getattr(array, "requires_grad", False) or (
-                hasattr(array, "requires_grad") and each.type.is_float and is_virtual(array)
-            )
+            known[each] = each.type.is_float and _may_be_tracked(each.detail.value)
         elif each not in known:
             below = map(known.__getitem__, _gradient_receivers(each))
             known[each] = type(each) is Variable or any(below)

@@ -103,6 +103,8 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return effects.escaping_call(function, args, kwargs)
     if type(function) is FunctionType or not (behaviour := _behaviour(name)):
         return effects.call(function, args, kwargs, is_logged=True)
+    if behaviour.is_random:  # A logged call takes no list from outside, such as an LSTM's weights.
+        args = tuple(map(trace.sources.contents, args))
     if not any(map(is_proxy, leaves((args, kwargs)))):
         state.guard_default_device(trace)
     # A new leaf of autograd must not become a constant.

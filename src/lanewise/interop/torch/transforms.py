@@ -92,7 +92,9 @@ def _in_fixed_orders(graph: Graph) -> Graph:
     return Graph(graph.outputs, graph.targets, tuple(orders))
 
 
-@torch.library.custom_op("lanewise::run", mutates_args=())
+@torch.library.custom_op(
+    "lanewise::run", mutates_args=(), schema="(str graph, Tensor[] arrays) -> Tensor[]"
+)
 def _operator(graph: str, arrays: list[Tensor]) -> list[Tensor]:
     return _launched(_call_of(graph, arrays), arrays)
 

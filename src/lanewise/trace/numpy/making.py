@@ -67,6 +67,7 @@ def length(trace: Trace, a: Any) -> int:
 def dtype_of(trace: Trace, a: Any) -> Any:
     real = array_of(trace, a).storage.real
     is_own = a.element is a.storage.term.type and not a.storage.is_scalar
+    is_own = is_own and a.dialect is trace.host
     return real.value.dtype if real and is_own else a.element.dtype
 
 

@@ -36,8 +36,12 @@ def word(position: Value, key: Value) -> Value:
     a, b, c, d = block(position >> 2, key)
     low = position.to(UINT32)
     alone = select(low & 2 == 0, select(low & 1 == 0, a, b), select(low & 1 == 0, c, d))
-    # Each round is a node of its own, so that a loop interleaves those of several vectors.
-    together = primitive("quad_counters", position, result=UINT32)
+    # Each step is a node of its own, so that a loop interleaves those of several vectors. They work
+    # across lanes, as `codegen.instructions.philox` explains, and only `is_out_of_quad` guards that.
+    state = earlier = primitive("quad_counters", position, result=UINT32)
     for number in range(ROUNDS):
-        together = Value(Node("quad_round", (together.node, key.node), UINT32, number))
+        products = primitive("quad_products", state, attribute=number)
+        state = Value(Node("quad_round", (products.node, earlier.node, key.node), UINT32, number))
+        earlier = products
+    together = primitive("quad_words", state, earlier)
     return rare(primitive("is_out_of_quad", position, result=BOOL), alone, together)

@@ -55,7 +55,7 @@ _COLUMN = {"float": 0, "int": 1, "uint": 2, "bool": 2}
 # A core cannot look far enough ahead to overlap chains this long, so the loop interleaves more.
 _LONG_CHAIN = 27
 _QUICK_TO_COMPILE = 300
-_STEPS = {"view": 0, "quad_round": 3}
+_STEPS = {"view": 0, "quad_round": 2}
 
 
 def _longest_chain(nodes: Sequence[Node]) -> int:
@@ -183,8 +183,14 @@ class Target:
     def emit_quad_counters(self, node: Node, position: Register) -> Register:
         return philox.counters(position)
 
-    def emit_quad_round(self, node: Node, words: Register, key: Register) -> Register:
-        return philox.one_round(words, key, node.attribute)
+    def emit_quad_products(self, node: Node, state: Register) -> Register:
+        return philox.products(state, node.attribute)
+
+    def emit_quad_round(self, node: Node, new: Register, old: Register, key: Register) -> Register:
+        return philox.one_round(new, old, key, node.attribute)
+
+    def emit_quad_words(self, node: Node, state: Register, products: Register) -> Register:
+        return philox.words(state, products)
 
     def emit_quotient(self, node: Node, a: Register, b: Register) -> Register:
         nonzero = b.differs(0)

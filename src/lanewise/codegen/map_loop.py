@@ -46,6 +46,8 @@ class MapLoop:
     short_row: int = 0
     """If rows are joined, a power of two that their length does not exceed."""
     bundles: tuple[Bundle, ...] = ()
+    row_lanes: int = 0
+    """If set, rows are this long, and a vector is no longer."""
 
     @cached_property
     def outputs(self) -> dict[int, Bundle | None]:
@@ -106,7 +108,7 @@ class MapLoop:
             size = len(with_bodies(postorder(self.roots), lambda node: node.args))
             while copies > self.target.copies or (copies > 2 and copies * size > _BRANCHING_TILE):
                 copies //= 2
-        return lanes, copies
+        return (lanes, copies) if not self.row_lanes else (self.row_lanes, 1)
 
     def module(self) -> Module:
         module = Module(self.target.attributes)

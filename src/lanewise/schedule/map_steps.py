@@ -31,6 +31,8 @@ _GRAIN = 1024
 _SHORT_ROW = 6
 _LONGEST_UNROLLED = 4
 _MOST_UNROLLED_NODES = 1_500
+_SMALL_PLANE = 64
+_SMALL_PLANES_TOGETHER = 64
 _CROSS_FROM = 16
 _JOIN_FROM_ROWS = 16
 _STAGED: dict[Pattern, Pattern] = {"dense": "rows", "uniform": "column"}
@@ -73,6 +75,8 @@ def _calls(target: Target, work: Work, *, may_stream: bool) -> Iterator[LoopCall
         short_row = max(1 << (axes[0].length - 1).bit_length(), 4) if is_joined else 0
         bundled = () if is_staged else tuple(bundles(target, work, nest))
         loop = MapLoop(target, values, accesses, False, short_row, bundled)
+        if len(axes) > 1 and nest[0].length in (16, 32) and nest[0].length < loop.tile[0]:
+            loop = replace(loop, row_lanes=nest[0].length)
         is_large = nest[0].length > BLOCK and units * loop.output_step >= _STREAM_FROM_BYTES
         loop, each = _timed(replace(loop, streams=True) if is_large and may_stream else loop)
         nanoseconds = units * (each + _NANOSECONDS_PER_ROW / max(nest[0].length, 1))
@@ -90,6 +94,8 @@ def outer_axis(program: Program, placed: PlacedStage) -> int | None:
     work = _work_of(program, placed)
     kinds = [operand.kind for operand in work.operands]
     if _joined_accesses(work.axes, kinds, work.reads) or _plane_to_block(work.axes):
+        return None
+    if _has_small_planes(work.axes):
         return None
     order = memory_order(placed.shape, placed.writes[:1])
     return next((axis for axis in reversed(order) if placed.shape[axis] > 1), 0)
@@ -146,11 +152,23 @@ def _nests(
             (offsets, [block, axes[pair[1]], across, *rest])
             for offsets, block, across in _split(axes[pair[0]], BLOCK)
         ]
+    elif _has_small_planes(axes):
+        inner, few, many, *rest = axes
+        nests = [
+            (offsets, [inner, block, few, across, *rest])
+            for offsets, block, across in _split(many, _SMALL_PLANES_TOGETHER)
+        ]
     for offsets, nest in nests:
         each = [_access(kind, nest, k, k < reads) for k, kind in enumerate(kinds)]
         for k in [k for k, access in enumerate(each) if access.pattern == "crossed"][_MAX_STAGED:]:
             each[k] = Access(kinds[k].type, "strided")
         yield offsets, nest, tuple(each)
+
+
+def _has_small_planes(axes: Sequence[Axis]) -> bool:
+    """Whether the third axis had better go second, since each new plane costs divisions."""
+    is_small = len(axes) > 2 and axes[0].length * axes[1].length <= _SMALL_PLANE
+    return is_small and axes[2].length >= _SMALL_PLANES_TOGETHER
 
 
 def _split(axis: Axis, size: int) -> Iterator[tuple[tuple[int, ...], Axis, Axis]]:

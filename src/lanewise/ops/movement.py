@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from lanewise.graph import indexing, terms
 from lanewise.graph.context import Unsupported, current
 from lanewise.graph.expr import Expr, operand_type, rounded
-from lanewise.graph.terms import Empty, Gather, Index, Size, Term
-from lanewise.ops.reductions import extremes, sums
+from lanewise.graph.terms import Empty, Gather, Index, Reduce, Size, Term
+from lanewise.ops.reductions import extremes, searches, sums
 from lanewise.ops.reductions.folding import rarely
 from lanewise.ops.selection import where
 from lanewise.types.element import BOOL, INT64
@@ -76,10 +76,24 @@ def arange(length: int, axis: int = 0, rank: int = 1) -> Expr:
     return Expr(Index((), INT64, tuple(length if i == axis else 1 for i in range(rank))))
 
 
+def _is_a_search_among(index: Term, length: int) -> bool:
+    """Whether it is the `argmax` or `argmin` of at most `length` elements, and needs no check."""
+    found = terms.under_views(index)
+    if found.type is not INT64:
+        return False
+    found = terms.under_views(found.args[0]) if found.name == "cast" else found
+    if not (isinstance(found, Reduce) and isinstance(found.over.monoid, searches.Winner)):
+        return False
+    current().has_read_shape = True
+    return math.prod(found.args[0].shape[axis] for axis in found.over.axes) <= length
+
+
 def checked_index(index: Expr, length: int, *, wraps: bool = True) -> Expr:
     """As int64 from 0. If any is out of range, the library is left to raise its own error."""
     if not index.type.is_integer or not length:
         raise Unsupported
+    if _is_a_search_among(index.term, length):
+        return index
     lowest = -length if wraps else 0
     if int(index.type.min) < lowest or int(index.type.max) >= length:
         is_small = index < length

@@ -6,14 +6,15 @@ from collections.abc import Container
 from dataclasses import replace
 
 from lanewise.graph.graph import Graph
-from lanewise.graph.terms import Index, Input, Reshape, Term, Update
+from lanewise.graph.terms import Index, Input, Term, Update
 from lanewise.passes.buffers import Overwrite, assign_buffers
 from lanewise.passes.folds import lower_folds
 from lanewise.passes.forward import with_reads_forwarded
 from lanewise.passes.lower import Lowering
 from lanewise.passes.nests import Nest, Nests
-from lanewise.passes.program import Buffer, Program, Stage, Use, c_order
+from lanewise.passes.program import Buffer, Program, Stage, Use
 from lanewise.passes.regions import with_loops_split
+from lanewise.passes.reshapes import with_reshapes_last
 from lanewise.passes.stores import with_stores
 
 
@@ -22,7 +23,7 @@ def cut_into_stages(graph: Graph, dense: Container[int]) -> Program:
     shapes = tuple(
         t.shape for t, at in zip(graph.outputs, graph.targets, strict=True) if at is None
     )
-    graph = _without_last_reshapes(with_reads_forwarded(graph))
+    graph = with_reshapes_last(with_reads_forwarded(graph))
     graph = with_stores(with_loops_split(graph), dense)
     nests, values = Nests(graph), _Values(graph)
     stages = [values.stage(nest) for nest in nests.in_order if nest.results]
@@ -32,17 +33,6 @@ def cut_into_stages(graph: Graph, dense: Container[int]) -> Program:
     outputs = list(map(values.number, nests.outputs))
     program = assign_buffers(graph, dense, values.buffers, stages, overwrites, outputs)
     return replace(program, shapes=shapes)
-
-
-def _without_last_reshapes(graph: Graph) -> Graph:
-    """A new array in C order can be computed in one shape, and returned in another."""
-    outputs, orders = list(graph.outputs), list(graph.orders)
-    for i, term in enumerate(graph.outputs):
-        is_new = graph.targets[i] is None and orders[i] in (None, c_order(term.shape))
-        if is_new and type(term) is Reshape:
-            outputs[i], orders[i] = term.args[0], c_order(term.args[0].shape)
-    new = Graph(tuple(outputs), graph.targets, tuple(orders))
-    return graph if new == graph else new
 
 
 class _Values:

@@ -28,10 +28,11 @@ class BlockLoop:
         module = Module()
         with module.define("void", "loop", LOOP_PARAMETERS) as function:
             table, addresses, scalars, begin, end = function.parameters
-            moved = function.emit("ptr", f"alloca ptr, {table[0]}")
+            moved = function.emit("ptr", f"alloca ptr, {table[0] * 2}")
             with function.counting(begin, end) as block:
                 with each(table.pointer(1)) as (_, move):
-                    moved[move[0]] = addresses.pointer(move[0]) + (move[1] + move[2] * block)
+                    start = addresses.pointer(move[0] % table[0])
+                    moved[move[0]] = start + (move[1] + move[2] * block)
                 with each(table.pointer(2)) as (_, step):
                     units = step[Step._fields.index("units")]
                     call_loop(step, moved, scalars, function.operand(0), units)

@@ -107,6 +107,7 @@ def test_quantize_to_small_floats(dtype):
     q = lw.quantize(x, scale, dtype=dtype)
     assert_same_bytes(q, np.clip(x / 2, -largest, largest).astype(dtype))
     np.testing.assert_array_equal(lw.dequantize(q, scale), q.astype("float32") * 2)
+    assert lw.dequantize(q[1], scale[()]) == float(q[1]) * 2
     with pytest.raises(TypeError, match="takes no zero_point"):
         lw.quantize(x, 2.0, 1, dtype=dtype)
 

@@ -37,7 +37,7 @@ def word(position: Value, key: Value) -> Value:
     low = position.to(UINT32)
     alone = select(low & 2 == 0, select(low & 1 == 0, a, b), select(low & 1 == 0, c, d))
     # Each step is a node of its own, so that a loop interleaves those of several vectors. They work
-    # across lanes, as `codegen.instructions.philox` explains, and only `is_out_of_quad` guards that.
+    # across lanes (see `codegen.instructions.philox`), and give nonsense in a lane out of its quad.
     state = earlier = primitive("quad_counters", position, result=UINT32)
     for number in range(ROUNDS):
         products = primitive("quad_products", state, attribute=number)

@@ -1,7 +1,7 @@
 """Philox across lanes: each group of four 32-bit lanes, a quad, works on one counter.
 
 A round takes the words (a, b, c, d) to (high(c M1) ^ b ^ k0, low(c M1), high(a M0) ^ d ^ k1,
-low(a M0)). Seen as 64-bit lanes, a quad is two pairs, whose low halves hold a and c. So one widening
+low(a M0)). Seen as 64-bit lanes, a quad is two pairs, whose low halves hold a and c. So one
 multiplication gives both products, and b and d need not be moved out of them: each high half is
 brought to where its partner from the last round lies. A round is then three instructions, and a and
 c change places in every other one.

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise.graph.context import current, number_type
-from lanewise.graph.expr import Expr
+from lanewise.graph.expr import Expr, operand
 from lanewise.graph.inference import broadcast_shapes
 from lanewise.ops.definition import Function
-from lanewise.types.element import FLOAT64
+from lanewise.types.element import FLOAT64, STORAGE_TYPES
 
 
 def require(name: str, value: Any, holds: Expr | bool, wording: str) -> None:
@@ -34,7 +34,12 @@ class Checked(Function):
 
 
 def _weak(value: Any) -> Any:
-    """A float is checked in compiled code, so that a new value needs no new trace."""
+    """A float is checked in compiled code, so that a new value needs no new trace.
+
+    A NumPy scalar of a storage type becomes an `Expr` too, as an array of that type is.
+    """
+    if any(number_type(value) is element.dtype.type for element in STORAGE_TYPES):
+        return operand(value)
     if number_type(value) is not float:
         return value
     return Expr(current().number(value, FLOAT64), is_weak=True)

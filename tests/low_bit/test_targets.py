@@ -2,17 +2,22 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise.ops.random import _random
 from lanewise.runtime import jit
+from tests.digests import objects
 from tests.digests.cases import operand
 from tests.ptx.simulated_gpu import on_simulated_gpu
+from tests.ptx.test_assembly import assert_exact_and_assembles
 
 TYPES = ["int4", "uint4", "float4_e2m1fn", "float8_e8m0fnu", "float8_e4m3fnuz", "float8_e5m2fnuz"]
 
@@ -54,3 +59,29 @@ def test_on_each_other_target_that_runs_here(target):
 
 def test_on_a_simulated_gpu():
     assert digest(on_simulated_gpu) == digest()
+
+
+@pytest.mark.parametrize("function", [casts, random, packing])
+def test_nvidias_assembler_takes_it(function, tmp_path):
+    ptx = lw.kernel(function).inspect(np.ones(256, "float32"), form="ptx")
+    assert_exact_and_assembles(ptx, tmp_path)
+
+
+def test_on_aarch64(tmp_path):
+    if not (shutil.which(objects.COMPILER) and shutil.which(objects.EMULATOR)):
+        pytest.skip("running AArch64 code needs qemu-user and gcc-aarch64-linux-gnu")
+    # The emulator's driver passes only arrays, so the positions of the random bits are one.
+    drawn = lw.kernel(_random)
+
+    @lw.kernel
+    def mixed(x, position):
+        bits = drawn(position, np.uint64(2**63 + 1), dtype="uint32")
+        for t in (*TYPES, "int8"):
+            bits = bits * 3 + lw.cast(x, t).view("uint8") + lw.cast(x, t, noise=bits).view("uint8")
+        return bits
+
+    x = operand("float32", 0)
+    inputs = x[x == x], np.arange((x == x).sum()) * 32 // 31
+    case = SimpleNamespace(kernel=lambda library: mixed, inputs=lambda: inputs)
+    (result,) = objects.emulate([objects.ForeignCall(case, "neon", "loop0")], tmp_path)
+    np.testing.assert_array_equal(result, mixed(*inputs))

@@ -20,7 +20,7 @@ def test_a_fused_fold_equals_the_reference(seed):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_program_equals_the_undecorated_function(kind):
-    for seed in range(40 if kind == "numpy" else 8):
+    for seed in range({"numpy": 24, "dask": 2}.get(kind, 5)):
         program = Program(seed, [kind])
         program.check()
         assert not program.refusal

@@ -107,6 +107,8 @@ class Program:
         masks = [name for name in alike if "bool" in str(getattr(held[name], "dtype", ""))]
         s, t = (pick([*_NUMBERS, *numbers * 2]) for _ in range(2))
         i, j = pick(_INDEX_PAIRS)
+        if self.kind == "torch":  # PyTorch leaves an update from an overlapping view undefined.
+            template = re.sub(r"(\[{j}\]|{b}\.T)", r"\1.clone()", template)
         return template.format(
             a=a,
             b=pick(alike),

@@ -82,13 +82,13 @@ _NUMPY_VALUES = _lines("""
     np.shares_memory({a}, {x}) ;; np.array([{a}.sum(), {s}]) ;; np.outer({a}, {b}) ;; {a}[()]
     np.pad({a}, 2, "wrap") ;; np.pad({a}, (1, 2), "reflect") ;; np.array({s}) ;; {a}.tolist()[0]
     np.gradient({a}, axis={ax}) ;; np.convolve({a}, [1, 2], "same") ;; np.count_nonzero({a})
-    {a}.astype("uint8") if {a}.min() >= 0 else {a} ;; np.append({a}, {s}) ;; np.delete({a}, 0)
+    {a}.astype("int16") if {a}.min() >= 0 else {a} ;; np.append({a}, {s}) ;; np.delete({a}, 0)
     np.einsum("...i->i...", {a}) ;; np.asfortranarray({a}) ;; {a}.ravel("K")
 """)
 _NUMPY_UPDATES = _lines("""
     {a}.fill({s}) ;; {a}.sort() ;; np.copyto({a}, {c}, where={m}) ;; np.putmask({a}, {m}, {s})
     np.add.at({a}, [0, 0], 1) ;; np.multiply({b}, 2, out={a}, where={m}) ;; {a}.flat[0] = {s}
-    np.cumsum({b}, {ax}, out={a}) ;; np.clip({a}, -1, 1, out={a}) ;; {a}[::-1] = {b}
+    np.clip({a}, -1, 1, out={a}) ;; {a}[::-1] = {b}
     rng.shuffle({a})
 """)
 _LABELLED_VALUES = _lines("""
@@ -131,7 +131,8 @@ _TORCH_UPDATES = _lines("""
 """)
 
 OF_KIND = {
-    "numpy": (_NUMPY_VALUES, _NUMPY_UPDATES),
+    # On `np.ma.masked`, this `cumsum` crashes NumPy.
+    "numpy": (_NUMPY_VALUES, [*_NUMPY_UPDATES, "np.cumsum({b}, {ax}, out={a})"]),
     "dask": (_NUMPY_VALUES, UPDATES),
     "masked": (_NUMPY_VALUES + 3 * _MASKED_VALUES, _NUMPY_UPDATES + 2 * _MASKED_UPDATES),
     "series": (_LABELLED_VALUES + _PANDAS_VALUES, _LABELLED_UPDATES + _PANDAS_UPDATES),

@@ -2,7 +2,7 @@
 # ARGS goes to the program that is run: make test ARGS="-k exp"
 PYTHON ?= python3
 
-.PHONY: demo test lint bench sweep test-platforms test-gpu bench-gpu
+.PHONY: demo test lint bench corpus sweep test-platforms test-gpu bench-gpu
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
@@ -18,6 +18,9 @@ lint: .venv-test/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+corpus: .venv-corpus/ready
+	.venv-corpus/bin/python -m benchmarks.corpus $(ARGS)
 
 sweep: .venv-sweep/ready
 	.venv-sweep/bin/python -m tools.sweep $(ARGS)

@@ -83,27 +83,14 @@ def changing_scalars():
         function, decays = wrap(ripple), itertools.count(0.5, 1e-12)
         return lambda: function(x, next(decays))
 
-    def as_attribute(wrap, x):
-        members = {"decay": 0.5, "forward": wrap(lambda self, x: ripple(x, self.decay))}
-        model = type("Model", (), members)()
-        return lambda: model.forward(x)
-
-    def in_a_dict(wrap, x):
-        return partial(wrap(lambda x, settings: ripple(x, settings["decay"])), x, {"decay": 0.5})
-
-    for name, prepare in (
-        ("with a new scalar", as_argument),
-        ("that reads `self`", as_attribute),
-        ("that reads a dict", in_a_dict),
-    ):
-        yield Case(
-            "Small calls",
-            f"a kernel {name}, 4,096 elements",
-            inputs=uniform([(-3, 3)], 4096, np.float32),
-            lanewise=partial(prepare, lw.kernel),
-            peers={"numpy": partial(prepare, lambda function: function)},
-            elements=1,
-        )
+    yield Case(
+        "Small calls",
+        "a kernel with a new scalar, 4,096 elements",
+        inputs=uniform([(-3, 3)], 4096, np.float32),
+        lanewise=partial(as_argument, lw.kernel),
+        peers={"numpy": partial(as_argument, lambda function: function)},
+        elements=1,
+    )
 
 
 def more_threads(threads):

@@ -27,7 +27,7 @@ def parse_arguments():
     add("--threads", type=int, help="only the settings with this many threads")
     add("--avx2", action=argparse.BooleanOptionalAction, help="only, or not, those held to AVX2")
     add("--save", action="store_true", help="keep the figures in benchmarks/results")
-    add("--report", action="store_true", help="run nothing; write the page from the kept figures")
+    add("--report", action="store_true", help="run nothing; write the page, or print a suite")
     return parser.parse_intermixed_args()
 
 
@@ -56,7 +56,7 @@ def run_suite(suite, arguments):
 def main():
     arguments = parse_arguments()
     if arguments.report:
-        return report.write()
+        return report.print_tables(arguments.suite) if arguments.suite else report.write()
     suites = [arguments.suite] if arguments.suite else suite_names()
     records = [record for suite in suites for record in run_suite(suite, arguments)]
     if not records:

@@ -10,13 +10,21 @@ from benchmarks.results import comparisons, fastest_peer, mean_ratio, ratio
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 LISTED_MISSES = 12
 
+CORPUS = """\
+## Other people's code
+
+Functions are imported and taken by a rule, in `benchmarks/corpus/functions.py`, whether or not they
+work under the decorator. Ratios are geometric means against the undecorated function, in float64 on
+one thread. A first call is timed once LLVM is loaded."""
+
 LOSSES = """\
 ## Where a peer wins
 
 | Case | Why |
 |---|---|
 | `add.backward`, `positive` | PyTorch gives back the array that it got, and we write a new one. |
-| A small kernel that reads a dict or a captured array | It is traced on each call. |
+| A kernel that is [traced on each call](kernels.md#state) | Tracing runs in Python. |
+| A reduction or a broadcast on a new shape | It is planned in Python. |
 | One cheap operation on a small tensor or DataFrame | Python unpacks and packs the arrays. |
 | Autograd on 2^16 elements | PyTorch's engine and a Python node cost as much as the loops. |
 | `rsqrt` in float32 | Numba uses an approximate instruction, whose bits differ between CPUs. |
@@ -34,6 +42,8 @@ make bench                               # every suite; the first run is long, a
 make bench ARGS="math exp,log float32"   # some cells of one suite
 make bench ARGS="--save"                 # keep the figures in benchmarks/results
 make bench ARGS="--report"               # write this page from the figures kept
+make bench ARGS="math --report"          # print a suite's full tables
+make corpus                              # other people's code
 ```
 
 - A **ratio** is the fastest peer's time over lanewise's, whatever that peer's accuracy. Above 1x,
@@ -68,38 +78,52 @@ def write():
         "<!-- Written by `python -m benchmarks --report`. -->",
         *(f"Measured on: {machine}." for machine in machines),
         overview({suite: records for suite, (_, records) in saved.items()}),
+        figures([record for _, records in saved.values() for record in records]),
+        CORPUS,
+        (results.FOLDER / "corpus.md").read_text().strip(),
         LOSSES,
         METHOD,
     ]
-    for suite, (_, records) in saved.items():
-        blocks += section(suite, records)
     PAGE.write_text("\n\n".join(filter(None, blocks)) + "\n")
     chart.draw()
 
 
+def print_tables(suite):
+    print(*filter(None, section(suite, results.load(suite)[1])), sep="\n\n")
+
+
 def overview(records_by_suite):
-    rows = [
-        [suite, title, len(cases), times(mean_ratio(cases)), len(misses(cases)), behind(cases)]
-        for suite, records in records_by_suite.items()
-        for title, cases in tables(records).items()
-    ]
-    header = ["Suite", "Table", "Cases", "Geometric mean", "Under 1x", "10% behind NumPy"]
-    return markdown(header, rows)
+    """A row for each suite, and for each of its tables that has a single peer."""
+    rows = []
+    for suite, records in records_by_suite.items():
+        for peers, cases in group(comparisons(records), peers_of).items():
+            means = group(cases, lambda case: case["setting"]).items()
+            listed = "; ".join(f"{times(mean_ratio(own))} on {name}" for name, own in means)
+            rows.append([suite, peers, len(cases), len(misses(cases)), listed])
+    return markdown(["Suite", "Against", "Cases", "Under 1x", "Geometric mean"], rows)
 
 
-def behind(cases):
-    """How many cases take over a tenth longer than NumPy, if NumPy ran any."""
-    shares = [c["lanewise"] / c["peers"]["numpy"] for c in cases if "numpy" in c["peers"]]
-    return sum(share > 1.1 for share in shares) if shares else ""
+def peers_of(case):
+    """Ratios against one library are kept apart from those against the fastest of several."""
+    title = case["labels"][0]
+    if title == "More threads":
+        return "itself on one thread"
+    if title.startswith("Against "):
+        return title.removeprefix("Against ")
+    return "the fastest peer" if len(case["peers"]) > 1 else "one peer"
+
+
+def figures(records):
+    found = [record for record in records if "value" in record]
+    rows = [[r["labels"][0], r["setting"], f"{r['value']:g} {r['unit']}"] for r in found]
+    return markdown(["Figure", "Setting", "Measured"], rows) if rows else ""
 
 
 def section(suite, records):
     title, _, description = load_suite(suite).__doc__.partition("\n")
     yield f"## {title.rstrip('.')} (`{suite}`)"
     yield description.strip()
-    if figures := [record for record in records if "value" in record]:
-        rows = [[r["labels"][0], r["setting"], f"{r['value']:g} {r['unit']}"] for r in figures]
-        yield markdown(["Figure", "Setting", "Measured"], rows)
+    yield figures(records)
     for title, cases in tables(records).items():
         yield f"### {title}"
         if any(column_of(case) for case in cases):

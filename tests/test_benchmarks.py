@@ -1,13 +1,16 @@
 """The benchmark's harness, with nothing timed against a limit."""
 
+import itertools
 import math
 import runpy
+import warnings
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+import lanewise as lw
 from benchmarks import measure, peers, report, results
 from benchmarks.case import Case, load_suite, matches, suite_names
 from benchmarks.data import uniform
@@ -84,3 +87,15 @@ def test_demo(capsys):
     pytest.importorskip("airportsdata")
     runpy.run_path(str(Path(__file__).parent.parent / "examples" / "demo.py"), run_name="__main__")
     assert "agree with NumPy's" in capsys.readouterr().out
+
+
+def test_a_sample_of_the_corpus_gives_the_undecorated_results():
+    pytest.importorskip("scipy.stats")
+    corpus = pytest.importorskip("benchmarks.corpus.__main__")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        sample = list(itertools.islice(corpus.entries(["scipy"]), 0, 60, 5))
+        assert len(sample) == 12
+        for entry in sample:
+            kernel = lw.kernel(entry.function)
+            assert all(corpus.gives_the_same(kernel, entry, n) for n in (100, 100, 7)), entry.name

@@ -18,8 +18,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import lanewise as lw
+from benchmarks import results
 from benchmarks.corpus.functions import SMALL, entries, numbers
 from benchmarks.measure import race
+from benchmarks.report import markdown
 from benchmarks.setting import Setting
 
 LARGE = 100_000
@@ -91,7 +93,7 @@ def tried(entry, sizes):
 def summary(name, outcomes, sizes):
     ran = [each for each in outcomes if not each.fault]
     if not ran:
-        return f"| {name} | {len(outcomes)} | 0% |"
+        return [name, len(outcomes), "0%"]
     cells = [
         name,
         len(outcomes),
@@ -103,7 +105,7 @@ def summary(name, outcomes, sizes):
     for size in sizes:
         ratios = [each.ratios[size] for each in ran]
         cells += [f"{statistics.geometric_mean(ratios):.2f}x", f"{np.mean(np.less(ratios, 1)):.0%}"]
-    return f"| {' | '.join(map(str, cells))} |"
+    return cells
 
 
 def main():
@@ -113,6 +115,7 @@ def main():
     parser.add_argument("packages", nargs="*")
     parser.add_argument("--each", action="store_true", help="print a line for each function")
     parser.add_argument("--small", action="store_true", help=f"skip {LARGE:,} elements")
+    parser.add_argument("--save", action="store_true", help="keep the table for the manual")
     arguments = parser.parse_args()
     sizes = [SMALL] if arguments.small else [SMALL, LARGE]
     os.environ.update(Setting().environment())
@@ -130,9 +133,11 @@ def main():
     everything = [each for outcomes in by_package.values() for each in outcomes]
     heads = ["Package", "Functions", "Run", "Differ", "Traced once", "Median first call"]
     heads += [head for size in sizes for head in (f"At {size:,}", "Slower")]
-    print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
-    for name, outcomes in (*by_package.items(), ("all", everything)):
-        print(summary(name, outcomes, sizes))
+    groups = (*by_package.items(), ("all", everything))
+    table = markdown(heads, [summary(name, outcomes, sizes) for name, outcomes in groups])
+    print(table)
+    if arguments.save:
+        (results.FOLDER / "corpus.md").write_text(table + "\n")
     sys.exit("Some results differ." if any(each.is_wrong for each in everything) else 0)
 
 

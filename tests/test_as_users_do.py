@@ -10,6 +10,7 @@ import pytest
 import scipy.special
 
 import lanewise as lw
+from lanewise.trace.segment import Segment
 
 X = np.arange(1, 5, dtype=np.float32)
 MATRIX = np.arange(6.0).reshape(2, 3)
@@ -68,16 +69,16 @@ def test_dtype_applies_to_a_kernel_of_bools():
 # Updates in place
 
 
-def test_a_byte_swapped_array_that_is_updated_may_not_be_another_operand():
+def test_a_byte_swapped_array_that_is_updated_may_be_another_operand():
     @lw.kernel
     def update(a, b):
         a += b
         b *= 2
 
     swapped = X.astype(X.dtype.newbyteorder())
-    with pytest.raises(lw.TraceError, match="shares memory"):
+    for calls in (1, 2):
         update(swapped, swapped)
-    np.testing.assert_array_equal(swapped, X)
+        np.testing.assert_array_equal(swapped, X * 4**calls)
 
 
 # Captured state
@@ -86,13 +87,13 @@ def test_a_byte_swapped_array_that_is_updated_may_not_be_another_operand():
 def test_a_binding_that_changes_while_the_loops_run(monkeypatch):
     settings = types.SimpleNamespace(scale=1.0)
     kernel = lw.kernel(lambda x: x * settings.scale)
-    execute = kernel.execute
+    execute = Segment.__call__
 
     def change_as_another_thread_might(*args):
         settings.scale = 2.0
         return execute(*args)
 
-    monkeypatch.setattr(kernel, "execute", change_as_another_thread_might)
+    monkeypatch.setattr(Segment, "__call__", change_as_another_thread_might)
     kernel(X)
     assert_always(lambda: kernel(X), 2 * X)
 

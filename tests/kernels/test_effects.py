@@ -1,6 +1,8 @@
 """Updates reach what they would without the decorator, and each effect happens once a call."""
 
 import builtins
+import collections
+import functools
 import gc
 import pickle
 import signal
@@ -235,6 +237,24 @@ def test_a_global_or_a_cell_that_is_set_for_a_while_keeps_the_trace():
 
     assert_like_undecorated(doubling, lambda: (np.ones(2),))
     assert (MODE, calls) == ("plain", 6)
+
+
+def test_a_memoised_function_and_a_copy_see_a_setting_that_is_changed_for_a_while():
+    settings, mode = {"gain": 1}, functools.cache(lambda key: MODE)
+
+    def changed(x, key):
+        global MODE
+        before, MODE = MODE, "double"
+        length = len(mode(key))
+        MODE = before
+        old, settings["gain"] = settings["gain"], 3
+        y = x * length * settings.copy()["gain"] * collections.Counter("aab")["a"]
+        settings["gain"] = old
+        return y
+
+    kernel = lw.kernel(changed)
+    assert [kernel(np.ones(1), key)[0] for key in range(4)] == [36] * 4
+    assert kernel.explain(np.ones(1), 0).is_cached and (MODE, settings) == ("plain", {"gain": 1})
 
 
 def test_untraced_code_sees_a_store_and_an_error_keeps_it():

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from lanewise.runtime.entries.interpreter import Opcode
 from lanewise.trace.escape import escape
+from lanewise.trace.modes import GLOBALS, Mode
 from lanewise.trace.state import Trace
 from lanewise.trace.tape import Held
+from lanewise.trace.values import is_immutable
 
 
 class Assignment(NamedTuple):
@@ -60,6 +62,29 @@ class Assignments:
             self.flush()
         elif self._waiting:
             self._owners.setdefault(id(container.value), container)
+
+    def before_reading_items(self, mapping: Held) -> None:
+        """A dict's keys are guarded, and its values are found one by one."""
+        keys = [x.key for x in self._waiting.values() if _home(x.owner.value) is mapping.value]
+        if not (keys and all(key in mapping.value for (key,) in keys)):
+            self.before_reading_whole(mapping)
+
+    def as_setting(self) -> tuple[tuple[Mode, Any], ...]:
+        """For a memoised function, which may read a global that is set for a while.
+
+        It is called with the globals as they would be. Any other assignment is made for good.
+        """
+        waiting = self._waiting.values()
+        if waiting and all(
+            each.function is dict.__setitem__
+            and each.owner.is_constant
+            and each.key[0] in each.owner.value
+            and is_immutable(each.value)
+            for each in waiting
+        ):
+            return ((GLOBALS, tuple((x.owner.value, *x.key, x.value) for x in waiting)),)
+        self.flush()
+        return ()
 
     def flush(self) -> None:
         if self._waiting:

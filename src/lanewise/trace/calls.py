@@ -147,7 +147,7 @@ def _call_compiled(trace: Trace, function: Any, args: Arguments, kwargs: Keyword
         if not is_logged:
             return call_on_arrays(trace, function, args, kwargs)
     elif kind is _CACHED:
-        return effects.call(function, args, kwargs, is_logged=True, is_ours=True)
+        return effects.memoised_call(function, args, kwargs)
     elif module in _PURE_MODULES or (
         module == "builtins" and getattr(function, "__name__", "") in _PURE_BUILTINS
     ):

@@ -49,6 +49,14 @@ class _Outcome(NamedTuple):
     error: Exception | None
 
 
+class _Within(NamedTuple):
+    setting: Any
+    function: Any
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_within(self.setting, self.function, *args, **kwargs)
+
+
 Log = list[_Outcome]
 
 
@@ -183,6 +191,11 @@ class Effects:
                 if storage.term is not None:
                     memory.link(storage, origins, CallInfo(info.name))
         return result
+
+    def memoised_call(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        if setting := self._trace.assignments.as_setting():
+            function = _Within(setting, function)
+        return self.call(function, args, kwargs, is_logged=True, is_ours=True)
 
     def _pure(
         self,

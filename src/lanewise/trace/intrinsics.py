@@ -275,6 +275,13 @@ def _read_only(trace: Trace, mapping: Any) -> Any:
     return types.MappingProxyType(mapping)
 
 
+@_handles(vars(collections)["_count_elements"])
+def _count(trace: Trace, counter: Any, items: Any) -> None:
+    for item in containers.iterable(trace, items):
+        count = trace.call(trace.call(getattr, counter, "get"), item, 0)
+        trace.call(operator.setitem, counter, item, count + 1)
+
+
 _handles(setattr)(attributes.write)
 _handles(delattr)(attributes.delete)
 _handles(object.__setattr__)(attributes.write_plainly)

@@ -28,6 +28,18 @@ def _filtering(filters: Any) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _assigning(items: Any) -> Iterator[None]:
+    before = [(namespace, name, namespace[name]) for namespace, name, _ in items]
+    try:
+        for namespace, name, value in items:
+            namespace[name] = value
+        yield
+    finally:
+        for namespace, name, value in before:
+            namespace[name] = value
+
+
 def _raises_warnings(before: Any, now: Any) -> bool:
     added = (each for each in now if each not in before)
     return any(
@@ -41,6 +53,7 @@ FLOAT_ERRORS = Mode(
     lambda before, now: any(action in ("raise", "call", "log") for _, action in now),
 )
 WARNINGS = Mode(lambda: tuple(warnings.filters), _filtering, _raises_warnings)
+GLOBALS = Mode(tuple, _assigning)
 
 SWITCHES: dict[Any, Mode] = {
     np.errstate: FLOAT_ERRORS,

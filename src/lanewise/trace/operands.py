@@ -175,7 +175,7 @@ class Operands:
         kind, sources = type(value), self._trace.sources
         if held := sources.held(value):
             is_container = issubclass(kind, CONTAINERS)
-            if is_container and not self._is_result:
+            if kind is list and not self._is_result:
                 self._trace.assignments.before_reading_whole(held)
             if self._is_result or (kind is list and not self._takes_objects and are_numbers(value)):
                 self._is_dynamic = True

@@ -191,11 +191,12 @@ class Sources:
         """A copy of a list, dict or set from outside, with all that it holds guarded."""
         if not issubclass(type(value), CONTAINERS) or not (held := self.held(value)):
             return value
-        self._trace.assignments.before_reading_whole(held)
         if isinstance(value, dict):
+            self._trace.assignments.before_reading_items(held)
             keys = self.note(Held(self._tape.ask(_keys, held).ref, _keys(value), (held.path, dict)))
             pairs = zip(keys, _keys(value), strict=True)
             return {_key(key): self.dict_item(held, real) for key, real in pairs}
+        self._trace.assignments.before_reading_whole(held)
         if type(value) is list:
             return [self.item(held, i) for i in range(self.length(held))]
         items = self._tape.ask(_items, held)

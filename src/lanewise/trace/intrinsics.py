@@ -23,7 +23,7 @@ import numpy as np
 from lanewise.trace import attributes, containers, operators
 from lanewise.trace.arrays import call_on_arrays
 from lanewise.trace.errors import package_of
-from lanewise.trace.proxy import is_proxy
+from lanewise.trace.proxy import is_proxy, traced
 from lanewise.trace.stand_in import StandIn
 from lanewise.trace.state import NATIVE, Trace, untraced
 from lanewise.trace.values import is_immutable, python_method
@@ -282,6 +282,9 @@ def _count(trace: Trace, counter: Any, items: Any) -> None:
         trace.call(operator.setitem, counter, item, count + 1)
 
 
+_handles(operator.call, traced)(
+    lambda trace, function, /, *args, **kwargs: trace.call(function, *args, **kwargs)
+)
 _handles(setattr)(attributes.write)
 _handles(delattr)(attributes.delete)
 _handles(object.__setattr__)(attributes.write_plainly)
@@ -293,9 +296,6 @@ _handles(operator.not_)(lambda trace, value: not containers.truth(trace, value))
 _handles(operator.is_)(operators.is_)
 _handles(operator.is_not)(lambda trace, a, b: not operators.is_(trace, a, b))
 _handles(operator.contains)(operators.contains)
-_handles(operator.call)(
-    lambda trace, function, /, *args, **kwargs: trace.call(function, *args, **kwargs)
-)
 _handles(pow)(
     lambda trace, a, b, *m: (
         trace.effects.call(pow, (a, b, *m), {})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -205,7 +206,8 @@ def subscript(trace: Trace, function: Callable[..., Any], owner: Any, key: Any, 
         return containers.call_method(
             trace, class_attribute(type(owner), name), owner, (key, *value), {}
         )
-    if isinstance(owner, type):
+    is_own_view = type(owner) is MappingProxyType and not trace.sources.held(owner)
+    if isinstance(owner, type) or is_own_view:
         return function(owner, key, *value)
     if type(owner).__module__.startswith("numpy") and is_immutable(owner):
         return call_on_arrays(trace, function, (owner, key, *value), {})

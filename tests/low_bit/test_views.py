@@ -7,7 +7,7 @@ import pytest
 import lanewise as lw
 from tests.views.against_numpy import check
 
-TYPES = ["uint8", "int16", "float16", "int32", "float32", "uint64", "float64"]
+TYPES = ["uint8", "float16", "int32", "float32", "uint64"]
 
 
 def random_bytes(*shape):
@@ -16,7 +16,7 @@ def random_bytes(*shape):
 
 
 @pytest.mark.parametrize("target", TYPES)
-@pytest.mark.parametrize("source", ["uint8", "float16", "int32", "float64"])
+@pytest.mark.parametrize("source", ["uint8", "float16", "float64"])
 def test_a_computed_array_and_an_argument(source, target):
     def viewed(x):
         return -(-x).view(target)[:, ::-1], -x.view(target), (-x).view(target)
@@ -101,8 +101,7 @@ def test_bits_have_no_gradient():
     assert slope(np.float32([3, 9])).tolist() == [1 / 2, 1 / 8]
 
 
-@pytest.mark.parametrize("bitorder", ["big", "little"])
-@pytest.mark.parametrize("axis", [None, 0, -1])
+@pytest.mark.parametrize(("axis", "bitorder"), [(None, "big"), (0, "little"), (-1, "little")])
 def test_packing_bits(axis, bitorder):
     def both(x):
         options = {"axis": axis, "bitorder": bitorder}

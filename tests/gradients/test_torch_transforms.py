@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import func
@@ -110,7 +111,7 @@ def compiled_whole():
     model, kernel, slope, graphs = Model(), lw.kernel(moved), lw.grad(lw.sin), []
 
     def function(x):
-        return lw.softmax(kernel(model(x), W), axis=0) + slope(x)
+        return lw.softmax(kernel(model(x), W), axis=0)
 
     for backend in ("eager", "aot_eager"):
         torch.compiler.reset()
@@ -130,6 +131,9 @@ def compiled_whole():
     assert_close(torch.compile(kernel, fullgraph=True, backend="aot_eager")(X, W), moved(X, W))
     assert_close(torch.compile(lambda x: lw.exp(x, out=x), backend="aot_eager")(X + 0), X.exp())
     assert_close(torch.compile(lambda x: x * lw.exp(1.0), backend="eager")(W), W * torch.e)
+    numpys, x = lw.kernel(lambda x: np.tanh(x)), X.clone().requires_grad_()
+    y = torch.compile(lambda x: numpys(x) + slope(x), backend="aot_eager")(x)
+    assert_close(torch.autograd.grad(y.sum(), x)[0], 1 - X.tanh() ** 2 - X.sin())
     assert_close(lw.kernel(gated)(X, W), gated(X, W))
 
 

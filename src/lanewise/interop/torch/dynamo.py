@@ -1,8 +1,9 @@
 """Kernels under `torch.compile`.
 
 It reads a kernel's function like any other, so captured tensors, modules and updates in place need
-nothing of ours. Our own functions and gradients stay calls in its graph. Those are traced with fake
-tensors, and leave the operator of `transforms` there.
+nothing of ours. Our own functions stay calls in its graph. Those are traced with fake tensors, and
+leave the operator of `transforms` there. What only our tracer can follow breaks the graph: a
+gradient, whose captured state nothing would guard, and NumPy's functions on tensors.
 
 It can only follow a `__call__` that is written in Python, which costs each call a little. So this
 module, which installs one, is imported only once torch.compile has met a kernel.
@@ -10,15 +11,20 @@ module, which installs one, is imported only once torch.compile has met a kernel
 
 from __future__ import annotations
 
+import inspect
 from functools import partial
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
 import torch
 
-from lanewise.api.kernel import Kernel
+from lanewise.api.kernel import Builtin, Kernel
+from lanewise.trace.packages import is_trusted, is_within, module_of
 from lanewise.trace.state import NATIVE
 
+_NUMPY = ("numpy", "scipy")
 _KERNELS: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
 _ENTRY = vars(Kernel)["__call__"]
 """The slot that holds each kernel's compiled entry point."""
@@ -26,7 +32,29 @@ _BIND = Kernel.__get__
 
 
 def notice(kernel: Kernel) -> None:
-    _KERNELS[id(kernel)] = kernel
+    if id(kernel) not in _KERNELS:
+        _KERNELS[id(kernel)] = kernel
+        is_readable = type(kernel) is Kernel and not _calls_numpy(kernel.__wrapped__, set())
+        vars(kernel)["_is_readable"] = is_readable
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(k) for k in code.co_consts if type(k) is CodeType))
+
+
+def _calls_numpy(function: Any, seen: set[Any]) -> bool:
+    """Whether it names a function of NumPy's or SciPy's, or a helper that does."""
+    function = getattr(function, "__func__", function)
+    if type(function) is not FunctionType:
+        return type(function) is np.ufunc or is_within(module_of(function), _NUMPY)
+    if function in seen or is_trusted(module_of(function)):
+        return is_within(module_of(function), _NUMPY)
+    seen.add(function)
+    names = _names_in(function.__code__)
+    found = [function.__globals__.get(name) for name in names]
+    found += inspect.getclosurevars(function).nonlocals.values()
+    found += [vars(x).get(name) for x in found if type(x) is ModuleType for name in names]
+    return any(_calls_numpy(x, seen) for x in found if callable(x) and not isinstance(x, type))
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -41,17 +69,16 @@ def _call_unseen(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
 
 def _has_tensors(values: Any) -> bool:
     return any(
-        _has_tensors(x) if isinstance(x, tuple | list) else isinstance(x, torch.Tensor)
-        for x in values
+        _has_tensors(x) if type(x) in (tuple, list) else isinstance(x, torch.Tensor) for x in values
     )
 
 
-def _call(self: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+def _call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not torch.compiler.is_dynamo_compiling():
         return _ENTRY.__get__(self)(*args, **kwargs)
-    if type(self) is Kernel and not any(name in kwargs for name in ("out", "where", "dtype")):
+    if self._is_readable and not any(name in kwargs for name in ("out", "where", "dtype")):
         return self.__wrapped__(*args, **kwargs)
-    if type(self) is not Kernel and _has_tensors((*args, *kwargs.values())):
+    if type(self) is Builtin and _has_tensors((*args, *kwargs.values())):
         return _call_in_graph(id(self), *args, **kwargs)
     return _call_unseen(self, *args, **kwargs)
 

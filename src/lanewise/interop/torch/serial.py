@@ -16,7 +16,6 @@ from lanewise.graph.terms import Term
 from lanewise.ops.definition import Function
 from lanewise.types.element import element_type
 
-
 _VALUES: dict[str, Any] = {}
 """By its text. What this process wrote is not read back, so it may hold any term."""
 

@@ -11,7 +11,9 @@ module, which installs one, is imported only once torch.compile has met a kernel
 
 from __future__ import annotations
 
+import dis
 import inspect
+from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -38,8 +40,16 @@ def notice(kernel: Kernel) -> None:
         vars(kernel)["_is_readable"] = is_readable
 
 
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(k) for k in code.co_consts if type(k) is CodeType))
+def _named_in(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """The values that code reads by name, and the attributes that it reads of modules."""
+    value = None
+    for each in dis.get_instructions(code):
+        if each.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            yield (value := namespace.get(each.argval))
+        elif each.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(value) is ModuleType:
+            yield (value := vars(value).get(each.argval))
+        elif type(each.argval) is CodeType:
+            yield from _named_in(each.argval, namespace)
 
 
 def _calls_numpy(function: Any, seen: set[Any]) -> bool:
@@ -50,10 +60,8 @@ def _calls_numpy(function: Any, seen: set[Any]) -> bool:
     if function in seen or is_trusted(module_of(function)):
         return is_within(module_of(function), _NUMPY)
     seen.add(function)
-    names = _names_in(function.__code__)
-    found = [function.__globals__.get(name) for name in names]
-    found += inspect.getclosurevars(function).nonlocals.values()
-    found += [vars(x).get(name) for x in found if type(x) is ModuleType for name in names]
+    namespace = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+    found = _named_in(function.__code__, namespace)
     return any(_calls_numpy(x, seen) for x in found if callable(x) and not isinstance(x, type))
 
 

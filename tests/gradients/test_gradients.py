@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 from lanewise.ops.definition import Op
-from lanewise.ops.quantization.parameters import as_given
+from lanewise.ops.signatures import as_given
 from lanewise.types.element import FLOAT64
 from lanewise.types.promotion import ARRAY, NUMPY_PROMOTION, OperandType
 
@@ -54,8 +54,9 @@ def gives_a_float(op):
 
 def test_every_float_operation_has_a_rule_for_each_operand():
     # The private ones too, which are in no table.
-    operations = [each for each in gc.get_objects() if type(each) is Op and gives_a_float(each)]
-    assert lw.exp in operations and len(operations) > 60
+    ours = [x for x in gc.get_objects() if type(x) is Op and x.body.__module__[:9] == "lanewise."]
+    operations = list(filter(gives_a_float, ours))
+    assert lw.exp.definition in operations and len(operations) > 60
     assert [op for op in operations if len(op.operation.derivatives or ()) != op.arity] == []
 
 

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 
 import lanewise as lw
+from lanewise.ops.definition import Function
 from lanewise.ops.reductions.folding import axes_of, reduce, scan
 from lanewise.ops.reductions.sums import Sum
 from lanewise.types.element import FLOAT64
@@ -12,19 +13,21 @@ from tests.reductions.shapes import layouts
 
 # The library's own sums hide most changes of order. These have no spare bits, and show every one.
 @lw.kernel
-def plain_sum(x, axis):
+@Function
+def _plain_sum(x, axis):
     return reduce(Sum(FLOAT64), [x], axes_of("plain_sum", x, axis))
 
 
 @lw.kernel
-def plain_cumsum(x, axis):
+@Function
+def _plain_cumsum(x, axis):
     return scan(Sum(FLOAT64), [x], axis, reverse=False)
 
 
 # Each takes one layout in so many.
 CASES = [
-    (plain_sum, "float64", 1),
-    (plain_cumsum, "float64", 1),
+    (_plain_sum, "float64", 1),
+    (_plain_cumsum, "float64", 1),
     (lw.sum, "float64", 7),
     (lw.logsumexp, "float32", 7),
     (lw.softmax, "float32", 11),

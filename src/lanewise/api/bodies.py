@@ -8,7 +8,7 @@ import numpy as np
 
 from lanewise.api.foreign import adopted
 from lanewise.graph.expr import Expr
-from lanewise.ops.definition import same_kind
+from lanewise.ops.definition import Op, same_kind
 from lanewise.trace import attributes
 from lanewise.trace.arrays import call_on_arrays, library_of
 from lanewise.trace.proxy import is_proxy
@@ -111,7 +111,7 @@ class OfBuiltin(Body):
         self.kernel, self.name = kernel, kernel.__name__
 
     def start(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Any:
-        trace.is_direct = True
+        trace.is_direct, trace.rounds_numbers = True, isinstance(self.kernel.definition, Op)
         return self.inline(trace, args, kwargs)
 
     def inline(self, trace: Trace, args: Arguments, kwargs: Keywords) -> Any:

@@ -22,6 +22,8 @@ class Context(ABC):
     has_read_shape = False
     """Whether the terms may hold for the present lengths alone."""
     numbers_are_literals = False
+    rounds_numbers = False
+    """Whether a Python number is rounded to a 16-bit operand's type, as in a single operation."""
 
     @abstractmethod
     def number(self, number: Any, element: ElementType) -> Term:

@@ -180,6 +180,8 @@ def apply(
     elements, result = resolve_types(operation, current().promotion, given, options, dtype)
     if result is BOOL:
         operands, elements = _compared_exactly(operands, elements)
+    elif current().rounds_numbers:
+        operands = list(map(_as_stored, operands, elements))
     args = tuple(
         [
             convert(each.term, element) if type(each) is Expr else number(each, element)
@@ -215,6 +217,11 @@ def _as_operand(operation: Elementwise, position: int, value: Any) -> Any:
         raise TypeError(f"{operation.name}: argument {position + 1}: {error}") from None
 
 
+def _as_stored(value: Any, element: ElementType) -> Any:
+    is_wider = type(value) is not Expr and element.is_float and element.carrier is not element
+    return Expr(_cast(number(value, FLOAT64), element)) if is_wider else value
+
+
 def _compared_exactly(
     operands: Sequence[Any], elements: Sequence[ElementType]
 ) -> tuple[list[Any], Sequence[ElementType]]:
@@ -224,7 +231,7 @@ def _compared_exactly(
         if type(value) is Expr:
             continue
         if element.carrier is not element:
-            exact[i] = Expr(_cast(number(value, FLOAT64), element))
+            exact[i] = _as_stored(value, element)
         elif element.is_integer and not int(element.min) <= value <= int(element.max):
             exact[i] = math.inf if value > 0 else -math.inf
             return exact, [FLOAT64] * len(exact)

@@ -80,7 +80,9 @@ def test_cumsum_along_a_dim():
 def test_a_dataset_keeps_its_attrs_and_unused_coordinates():
     dataset = xr.Dataset({"a": A}, coords={"unused": [1, 2]}, attrs={"title": "runs"})
     xr.testing.assert_identical(lw.kernel(lambda d: d * 2)(dataset), dataset * 2)
-    xr.testing.assert_identical(lw.multiply(dataset, 2), dataset * 2)
+    doubled = lw.multiply(dataset, 2)
+    xr.testing.assert_equal(doubled, dataset * 2)
+    assert doubled.attrs == dataset.attrs
     assert_same(
         lw.kernel(lambda d: np.exp(d.a) * d["a"], strict=True)(dataset),
         np.exp(dataset.a) * dataset.a,

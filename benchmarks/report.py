@@ -64,7 +64,7 @@ make corpus                              # other people's code
 - glibc is set to recycle blocks of up to 32 MB and to use huge pages. Without that, PyTorch and JAX
   take up to several times as long on large arrays, in page faults. A larger result still costs a
   peer the zeroing of new pages. lanewise avoids that here, as it does in any loop: by default it
-  reuses the last freed result of 32 to 512 MB.
+  reuses the last two freed results of 32 to 512 MB.
 
 To add a suite, put a module in `benchmarks/suites`; `benchmarks/case.py` says what it defines."""
 

@@ -400,3 +400,19 @@ def test_bad_calls(call, error, message):
     lw.exp(x)
     with pytest.raises(error, match=message):
         call(x)
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+def test_updating_a_tensor_by_an_array_rebinds_it_as_pytorch_does():
+    def scale(t, a):
+        t *= a
+        return t
+
+    for function in (scale, lw.kernel(scale)):
+        t = torch.ones(2)
+        assert function(t, np.full(2, 2.0)).tolist() == [2, 2] and t.tolist() == [1, 1]
+
+
+def test_a_missing_derivative_is_a_trace_error():
+    with pytest.raises(lw.TraceError, match="gammainc with respect to a"):
+        lw.gammainc(leaf(2).abs(), torch.ones(2)).sum().backward()

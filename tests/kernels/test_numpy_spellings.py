@@ -43,13 +43,20 @@ def names(module, text):
     + names(
         special, "erf erfc expit log_expit xlogy xlog1py expm1 log1p inv_boxcox1p exp2 exp10 logit"
     )
-    + names(special, "entr rel_entr kl_div huber pseudo_huber exprel boxcox boxcox1p inv_boxcox"),
+    + names(special, "entr rel_entr huber pseudo_huber exprel boxcox1p inv_boxcox"),
 )
 def test_ufuncs(ufunc, dtype):
     x, y = grid(dtype)
-    if ufunc is special.kl_div:  # It is ill-conditioned where x is near y.
-        y = y * 7
     assert_alike(lambda *a: ufunc(*a), *(x, y)[: ufunc.nin], rtol=200 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("name", ["kl_div", "boxcox"])
+def test_where_scipy_loses_digits_the_spelling_is_our_function(name):
+    """tests/special holds these to their exact values."""
+    x, y = grid("float64")
+    ours, theirs = getattr(lw, name)(x, y), getattr(special, name)
+    np.testing.assert_array_equal(lw.kernel(lambda a, b: theirs(a, b))(x, y), ours)
+    np.testing.assert_array_equal(np.isfinite(ours), np.isfinite(theirs(x, y)))
 
 
 def test_ndtr_holds_in_the_left_tail():

@@ -93,10 +93,17 @@ def test_a_kernel_with_a_thousand_scalars(tmp_path):
     assert_exact_and_assembles(ptx, tmp_path)
 
 
-def test_more_parameters_than_a_gpu_takes_are_refused():
+def test_a_kernel_with_more_scalars_than_a_launch_takes_is_split():
     kernel = lw.kernel(lambda x, terms: sum(terms, x))
-    with pytest.raises(ValueError, match=r"4100 scalars .* a GPU takes 32,764"):
-        kernel.inspect(np.ones(9), tuple(map(float, range(4100))), form="ptx")
+    ptx = kernel.inspect(np.ones(9), tuple(map(float, range(4100))), form="ptx")
+    assert ptx.count(".entry") > 1
+
+
+def test_more_parameters_than_a_gpu_takes_are_refused(monkeypatch):
+    monkeypatch.setattr("lanewise.codegen.gpu.thread._MAX_PARAMETER_BYTES", 400)
+    kernel = lw.kernel(lambda x, terms: sum(terms, x))
+    with pytest.raises(ValueError, match=r"57 scalars .* a GPU takes 400"):
+        kernel.inspect(np.ones(9), tuple(map(float, range(57))), form="ptx")
 
 
 @pytest.mark.parametrize("function", [lw.subtract, lw.bitwise_xor, lw.bitwise_right_shift], ids=str)

@@ -64,9 +64,11 @@ def call(name: str, operands: list) -> Known | None:
     except TypeError:
         return None
 
+    is_test = result == np.dtype(bool)  # It sees a 16-bit float as that would be stored.
+
     def converted(x, dtype):
         if isinstance(x, Known):
-            return reference.cast(x.carried, _carrier(dtype))
+            return reference.cast(x.stored if is_test else x.carried, _carrier(dtype))
         narrowed = reference.cast(np.array(x), dtype) if name in reference.COMPARISONS else x
         return reference.cast(np.array(narrowed), _carrier(dtype))
 

@@ -120,6 +120,8 @@ def call_on_foreign_arrays(kernel: Callable[..., Any], /, *args: Any, **kwargs: 
             return originals[id(leaf)]
         if wrapper is None or not isinstance(leaf, np.ndarray | np.generic):
             return leaf
+        if isinstance(wrapper, np.matrix) and leaf.ndim < 2:  # It would make a row of a column.
+            return leaf
         return wrapper.__array_wrap__(np.asarray(leaf), None, not leaf.ndim)
 
     return map_leaves(restore, kernel(*plain, **named))

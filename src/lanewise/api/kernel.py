@@ -31,7 +31,6 @@ class Kernel(Traceable):
     __qualname__: str
     __wrapped__: Any
 
-
     def __init__(self, function: Callable[..., Any], *, strict: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"kernel: got {type(function).__name__}, but takes a function")

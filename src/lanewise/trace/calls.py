@@ -220,10 +220,9 @@ def _call_getter(trace: Trace, getter: Any, value: Any) -> Any:
         trace.tape.guard_value(trace.tape.ask(repr, held))
     make, names = getter.__reduce__()
     if type(getter) is operator.methodcaller:
-        name, *rest = [*getattr(make, "args", []), *names]
-        return trace.call(
-            attributes.read(trace, value, name), *rest, **getattr(make, "keywords", {})
-        )
+        whole = partial(make, *names)  # `make` is a partial itself if there are keywords.
+        bound = attributes.read(trace, value, whole.args[0])
+        return trace.call(bound, *whole.args[1:], **whole.keywords)
     if type(getter) is operator.itemgetter:
         found = [trace.call(operator.getitem, value, key) for key in names]
     else:

@@ -24,7 +24,7 @@ from lanewise.trace.numpy import special
 from lanewise.trace.numpy.table import SPELLINGS as NUMPY_SPELLINGS
 from lanewise.trace.operands import are_numbers
 from lanewise.trace.packages import is_within, module_of
-from lanewise.trace.proxy import Attribute, Method, is_proxy
+from lanewise.trace.proxy import IN_PLACE, Attribute, Method, is_proxy
 from lanewise.trace.stand_in import StandIn, new_array
 from lanewise.trace.state import Arguments, Keywords, Trace, Traceable
 from lanewise.trace.tree import leaves, map_leaves
@@ -60,6 +60,8 @@ def apply(trace: Trace, library: Any, function: Any, args: Arguments, kwargs: Ke
         return answer
     if not torch.is_grad_enabled() and trace.modes.changed():
         _select_now(trace)
+    if any(function is each for each in IN_PLACE) and _is_array_after_tensor(*args):
+        function = IN_PLACE[function]  # A tensor declines an array, so Python rebinds the name.
     is_ours = isinstance(function, Traceable)
     if is_ours:
         written = [x for x in leaves(kwargs.get("out")) if is_proxy(x)]
@@ -81,6 +83,10 @@ def apply(trace: Trace, library: Any, function: Any, args: Arguments, kwargs: Ke
             return library_calls.call(trace, function, args, kwargs)
         state.fix_lengths(trace)
         return map_leaves(partial(_finished_view, operands), result)
+
+
+def _is_array_after_tensor(a: Any, b: Any) -> bool:
+    return is_proxy(a) and is_proxy(b) and issubclass(a.kind, Tensor) and b.kind is np.ndarray
 
 
 def question(

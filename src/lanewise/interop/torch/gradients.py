@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 from lanewise.graph.context import CURRENT, Context
 from lanewise.graph.expr import Expr
 from lanewise.graph.graph import Graph, rewritten
+from lanewise.graph.operation import NoDerivative
 from lanewise.graph.terms import Apply, Call, CallInfo, Input, Reduce, Term, literal
 from lanewise.ir.node import postorder
 from lanewise.ops import movement
 from lanewise.ops.gradients import gradients
 from lanewise.runtime.native import default_float_mode
+from lanewise.trace.errors import TraceError
 from lanewise.types.element import ElementType
 from lanewise.types.promotion import Promotion
 
@@ -72,7 +74,10 @@ def leaf(like: Term, position: int) -> Term:
 
 
 def pulled_back(seeds: Sequence[tuple[Term, Term]], sources: Sequence[Term]) -> list[Term]:
-    return [each.term for each in gradients([(y, Expr(dy)) for y, dy in seeds], sources)]
+    try:
+        return [each.term for each in gradients([(y, Expr(dy)) for y, dy in seeds], sources)]
+    except NoDerivative as error:
+        raise TraceError(f"cannot differentiate {error}") from None
 
 
 def replaced(roots: Sequence[Term], new: Mapping[Term, Term]) -> list[Term]:

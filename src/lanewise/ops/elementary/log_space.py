@@ -72,7 +72,7 @@ def logaddexp2(a: Value, b: Value) -> Value:
     gap = ordered_sum(lesser(b, a), -larger)
     log2_e = DoubleWord(*(constant(word, a.type) for word in LOG2_SERIES[a.type][:2]))
     excess = multiply(_log1p(_power_of_two(gap)), log2_e)
-    total = (larger + excess.high) + excess.low
+    total = select(a == b, a + 1, (larger + excess.high) + excess.low)  # Exactly 0 at -1.
     return select(gap.high > underflow_limit(a.type) * LOG2_E, total, select(is_nan(a), a, larger))
 
 

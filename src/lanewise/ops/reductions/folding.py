@@ -58,8 +58,9 @@ def axis_of(name: str, x: Expr, axis: Any) -> int:
 
 
 def _integer(name: str, axis: Any) -> int:
-    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
-        raise TypeError(f"{name}: got an axis of type {type(axis).__name__}, but takes an integer")
+    kind = axis.__class__  # That of the number, if this stands in for one.
+    if kind is bool or not hasattr(kind, "__index__"):
+        raise TypeError(f"{name}: got an axis of type {kind.__name__}, but takes an integer")
     return operator.index(axis)
 
 

@@ -185,5 +185,7 @@ class MockGpu(Native):
         return None if _MOCK_DRIVER.exists() else f"the mock driver is not at {_MOCK_DRIVER}"
 
     def test(self, tests: Sequence[str]) -> None:
-        command = ["bash", _MOCK_DRIVER, self.folder, ROOT, "gpu_tests.py", *tests]
-        subprocess.run(command, check=True)
+        mock = self.folder / "mockcuda"  # The driver's script copies itself here.
+        runner = os.path.relpath(ROOT / "tools/platforms/over_mock_gpu.py", mock)
+        command = ["bash", _MOCK_DRIVER, self.folder, ROOT, runner, *tests]
+        subprocess.run(command, check=True, env=os.environ | {"MORE": str(mock)})

@@ -28,6 +28,7 @@ from lanewise.runtime.native import native
 from lanewise.runtime.words import owner
 from lanewise.schedule.layout import Layout
 from lanewise.schedule.plan import NO_ARRAY
+from lanewise.trace.library import cpu
 from lanewise.trace.tape import Held, Tape, argument, constant
 
 _MAX_TAPES = 16
@@ -78,7 +79,7 @@ def launch(
         scalars = tape.call(plan.packed, as_tuple(tape, numbers))
 
     executable = plan.executable
-    if library.place.type == "cuda":
+    if library.device is not cpu():
         tape.call(start_on_gpu, constant(library), constant(executable), scalars, *buffers)
     else:
         is_small = all(term.size < _FEW_ELEMENTS for term in graph.terms)

@@ -70,18 +70,19 @@ class Assignments:
             self.before_reading_whole(mapping)
 
     def as_setting(self) -> tuple[tuple[Mode, Any], ...]:
-        """For a memoised function, which may read a global that is set for a while.
+        """For a memoised function, which may read a global or a setting that is changed for a while.
 
-        It is called with the globals as they would be. Any other assignment is made for good.
+        It is called with those as they would be. Any other assignment is made for good.
         """
         waiting = self._waiting.values()
         if waiting and all(
             each.function is dict.__setitem__
-            and each.owner.is_constant
             and each.key[0] in each.owner.value
             and is_immutable(each.value)
             for each in waiting
         ):
+            for each in waiting:
+                self._trace.tape.guard(Opcode.IS, each.owner, each.owner.value)
             return ((GLOBALS, tuple((x.owner.value, *x.key, x.value) for x in waiting)),)
         self.flush()
         return ()

@@ -10,6 +10,10 @@ from benchmarks.results import comparisons, fastest_peer, mean_ratio, ratio
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 LISTED_MISSES = 12
 
+OF_THE_RELEASE = """\
+The figures of `casts`, `fused`, `gradients`, `grid`, `hostile`, `math`, `memory`, `quantization`,
+`reductions` and `statistics` are those of release 0.1.0."""
+
 CORPUS = """\
 ## Other people's code
 
@@ -32,6 +36,8 @@ LOSSES = """\
 | `cumsum` with an inner axis of 3 | Its vectors are loaded and stored an element at a time. |
 | `argmin` of bools that are all true | NumPy only searches bytes. We keep a position per lane. |
 | `xlogy` with a broadcast `y` | `x * np.log(y)` takes the logarithm before it broadcasts. |
+| Box IoU | `minimum` and `maximum` pass NaN on, which Numba's fast math does not. |
+| Stochastic rounding | Its peer is our own plain cast, which draws no random bits. |
 | Other ratios near 1x | Both sides are bound by memory. |"""
 
 METHOD = f"""\
@@ -78,7 +84,8 @@ def write():
         "<!-- Written by `python -m benchmarks --report`. -->",
         *(f"Measured on: {machine}." for machine in machines),
         overview({suite: records for suite, (_, records) in saved.items()}),
-        figures([record for _, records in saved.values() for record in records]),
+        OF_THE_RELEASE,
+        figures([*saved["basics"][1], *saved["calls"][1], *saved["views"][1]]),
         CORPUS,
         (results.FOLDER / "corpus.md").read_text().strip(),
         LOSSES,

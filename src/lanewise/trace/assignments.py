@@ -70,9 +70,9 @@ class Assignments:
             self.before_reading_whole(mapping)
 
     def as_setting(self) -> tuple[tuple[Mode, Any], ...]:
-        """For a memoised function, which may read a global or a setting that is changed for a while.
+        """For a memoised function, which may read a setting that is changed for a while.
 
-        It is called with those as they would be. Any other assignment is made for good.
+        It is called with the settings as they would be. Any other assignment is made for good.
         """
         waiting = self._waiting.values()
         if waiting and all(

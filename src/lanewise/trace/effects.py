@@ -36,6 +36,8 @@ from lanewise.trace.values import is_immutable
 from lanewise.trace.varying import Varying, pinned
 from lanewise.types.element import BY_DTYPE
 
+_SELF_CONTAINED = ("numpy", "lanewise", "sys", "time")
+"""Their compiled functions read no object of the user's, unless they are given it."""
 _QUESTIONS = (bool, int, float, complex, len, str, repr, format, operator.index, operator.truth)
 
 
@@ -329,7 +331,7 @@ def _bytes(array: Any, operands: Operands) -> bytes:
 
 def _reads_only_its_arguments(function: Any) -> bool:
     is_method = type(function) in (Method, Attribute)
-    return is_method or function is print or is_within(module_of(function), ("numpy", "lanewise"))
+    return is_method or function is print or is_within(module_of(function), _SELF_CONTAINED)
 
 
 def _is_question(function: Any) -> bool:

@@ -38,7 +38,7 @@ CASES = [
 def digests():
     found = {}
     for function, dtype, step in CASES:
-        name, hashed = function.__name__, hashlib.sha256()
+        name, hashed = function.__name__.lstrip("_"), hashlib.sha256()
         for x, axis in itertools.islice(layouts(dtype, scans="cum" in name), 0, None, step):
             hashed.update(function(x, axis).tobytes())
         found[name] = hashed.hexdigest()[:16]

@@ -160,3 +160,14 @@ def test_a_cluster_that_loses_a_worker():
     subprocess.run(
         [sys.executable, Path(__file__).with_name("cluster.py")], check=True, timeout=300
     )
+
+
+def test_plus_is_the_array_itself_and_the_real_part_is_another():
+    def update(a):
+        same, other = +a, a.real
+        same[0], other[1] = 5, 7
+        return other
+
+    for function in (update, lw.kernel(update)):
+        a = da.ones(2)
+        assert function(a).compute().tolist() == [1, 7] and a.compute().tolist() == [5, 1]

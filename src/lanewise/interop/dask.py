@@ -89,6 +89,10 @@ class Dask(LikeNumPy):
             return self.leave(trace, function, args, kwargs)
 
         name = getattr(function, "__name__", None)
+        if function is operator.pos:  # Dask's is the array itself, and its real part is not.
+            return args[0]
+        if name == "real" and type(args[0]) is StandIn and args[0].dialect is self:
+            return new_array(trace, self, args[0].whole(trace).term, None)
 
         def unshared(x: Any) -> Any:
             """A slice does not see a later assignment, but `x[:]` is x itself."""

@@ -52,7 +52,7 @@ class TracedEnvironment:
         self._dicts: dict[int, dict[Any, Any]] = {}
 
     def read_global(self, function: FunctionType, name: str) -> Any:
-        namespaces = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+        namespaces = function.__globals__, function.__builtins__
         return self._held(attributes.read_global(self._trace, *namespaces, name))
 
     def read_cell(self, cell: CellType, name: str) -> Any:

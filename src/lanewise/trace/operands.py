@@ -74,9 +74,6 @@ class Operands:
     def held(self, proxy: Proxy) -> Held:
         return self._helds[id(proxy)]
 
-    def provide(self, proxy: Proxy, held: Held) -> None:
-        self._helds[id(proxy)] = held
-
     def realise(self, need: Need) -> bool:
         """Compute the stand-ins, in one segment. Gives whether everything is constant."""
         trace = self._trace
